@@ -1,0 +1,3 @@
+//! A crash-safe storage engine for very long message queues.
+
+pub mod disk;
