@@ -1,0 +1,242 @@
+//! One exchange's bindings, and the index that routes through them.
+
+use foldhash::HashSet;
+
+use crate::consistent_hash::{self, ConsistentHash, HashInput, HashProperty};
+use crate::destinations::Destination;
+use crate::kind::ExchangeKind;
+use crate::table::{Table, Value};
+use crate::table_ref::TableRef;
+use crate::trie::{ROOT, Trie};
+use crate::{headers, topic};
+
+/// An argument or binding key that the exchange's type cannot use. Clients get these texts after
+/// `PRECONDITION_FAILED - `.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RoutingError {
+    /// `x-match` names no mode.
+    #[error(
+        "Invalid x-match field value <<\"{0}\">>; expected all, any, all-with-x, or any-with-x"
+    )]
+    MatchValue(Value),
+    /// `x-match` is not a string.
+    #[error("Invalid x-match field type {kind} (value {0}); expected longstr", kind = .0.type_name())]
+    MatchType(Value),
+    /// A consistent-hash weight is not a number.
+    #[error("The binding key must be an integer: <<\"{0}\">>")]
+    WeightNotInteger(String),
+    /// A consistent-hash weight is zero or negative.
+    #[error("The binding key must be greater than 0")]
+    WeightTooLow,
+    /// Both ways to replace the routing key were given.
+    #[error("hash-header and hash-property are mutually exclusive")]
+    HashInputs,
+    /// `hash-header` is not a string.
+    #[error("Unsupported header name: {0}")]
+    HashHeader(Value),
+    /// `hash-property` names no property that can be hashed.
+    #[error("Unsupported property: {0}")]
+    HashProperty(Value),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Binding<D> {
+    destination: D,
+    key: Box<[u8]>,
+    arguments: Table,
+}
+
+impl<D> Binding<D> {
+    fn new(destination: D, key: &[u8], arguments: &Table) -> Self {
+        Self {
+            destination,
+            key: key.into(),
+            arguments: arguments.clone().sorted(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Index<D> {
+    Trie(Trie<D>),
+    Hash(ConsistentHash<D>),
+}
+
+/// The routing table of one exchange.
+///
+/// A binding is its destination, key and arguments together, whatever the order of the arguments.
+/// Binding and unbinding take time that follows the size of the binding, not of the table.
+#[derive(Clone, Debug)]
+pub struct Bindings<D> {
+    kind: ExchangeKind,
+    bindings: HashSet<Binding<D>>,
+    index: Index<D>,
+}
+
+impl<D: Destination> Bindings<D> {
+    /// An empty table for an exchange declared with this kind and these arguments.
+    pub fn new(kind: ExchangeKind, exchange_arguments: &Table) -> Result<Self, RoutingError> {
+        let index = match kind {
+            ExchangeKind::ConsistentHash => Index::Hash(ConsistentHash::new(exchange_arguments)?),
+            _ => Index::Trie(Trie::new()),
+        };
+        Ok(Self {
+            kind,
+            bindings: HashSet::default(),
+            index,
+        })
+    }
+
+    /// The exchange's kind.
+    pub fn kind(&self) -> ExchangeKind {
+        self.kind
+    }
+
+    /// Whether [`Self::bind`] would accept this key and these arguments.
+    pub fn validate(&self, key: &[u8], arguments: &Table) -> Result<(), RoutingError> {
+        match self.index {
+            Index::Trie(_) => trie_paths(self.kind, key, arguments).map(drop),
+            Index::Hash(_) => consistent_hash::weight(key).map(drop),
+        }
+    }
+
+    /// Adds a binding, and says whether it is new.
+    ///
+    /// Consistent hashing places a destination by `destination_name`, because its handle may be
+    /// another after a restart. The other kinds do not look at the name.
+    pub fn bind(
+        &mut self,
+        destination: D,
+        destination_name: &[u8],
+        key: &[u8],
+        arguments: &Table,
+    ) -> Result<bool, RoutingError> {
+        let binding = Binding::new(destination, key, arguments);
+        if self.bindings.contains(&binding) {
+            return Ok(false);
+        }
+        match &mut self.index {
+            Index::Trie(trie) => {
+                for path in trie_paths(self.kind, key, arguments)? {
+                    trie.add(&path, destination);
+                }
+            }
+            Index::Hash(hash) => {
+                hash.add(consistent_hash::weight(key)?, destination, destination_name);
+            }
+        }
+        Ok(self.bindings.insert(binding))
+    }
+
+    /// Removes a binding, and says whether it was there.
+    pub fn unbind(&mut self, destination: D, key: &[u8], arguments: &Table) -> bool {
+        const ACCEPTED: &str = "the binding was accepted when it was added";
+        let binding = Binding::new(destination, key, arguments);
+        if !self.bindings.remove(&binding) {
+            return false;
+        }
+        match &mut self.index {
+            Index::Trie(trie) => {
+                for path in trie_paths(self.kind, key, arguments).expect(ACCEPTED) {
+                    trie.remove(&path, destination);
+                }
+            }
+            Index::Hash(hash) => {
+                hash.remove(consistent_hash::weight(key).expect(ACCEPTED), destination);
+            }
+        }
+        true
+    }
+
+    /// Whether this binding exists.
+    pub fn contains(&self, destination: D, key: &[u8], arguments: &Table) -> bool {
+        self.bindings
+            .contains(&Binding::new(destination, key, arguments))
+    }
+
+    /// The destination, key and arguments of every binding, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (D, &[u8], &Table)> {
+        self.bindings
+            .iter()
+            .map(|binding| (binding.destination, &*binding.key, &binding.arguments))
+    }
+
+    /// The number of bindings.
+    pub fn len(&self) -> usize {
+        self.bindings.len()
+    }
+
+    /// Whether there are no bindings.
+    pub fn is_empty(&self) -> bool {
+        self.bindings.is_empty()
+    }
+
+    /// Whether [`Self::route`] looks at headers. If not, the caller need not find them.
+    pub fn reads_headers(&self) -> bool {
+        match &self.index {
+            Index::Trie(_) => self.kind == ExchangeKind::Headers,
+            Index::Hash(hash) => matches!(hash.input, HashInput::Header(_)),
+        }
+    }
+
+    /// The property whose bytes the caller must give to [`Self::route`] in place of the routing
+    /// key. For a message without that property it gives an empty key.
+    pub fn hashed_property(&self) -> Option<HashProperty> {
+        match self.index {
+            Index::Hash(ConsistentHash {
+                input: HashInput::Property(property),
+                ..
+            }) => Some(property),
+            _ => None,
+        }
+    }
+
+    /// Appends each matching destination to `out`, once. Once its buffers have grown, this
+    /// allocates nothing.
+    pub fn route(&self, key: &[u8], headers: TableRef<'_>, out: &mut Vec<D>) {
+        let trie = match &self.index {
+            Index::Trie(trie) => trie,
+            Index::Hash(hash) => return out.extend(hash.route(key, headers)),
+        };
+        let start = out.len();
+        match self.kind {
+            ExchangeKind::Direct => {
+                if let Some(node) = trie.child(ROOT, key) {
+                    out.extend(trie.node(node).destinations.iter());
+                }
+            }
+            ExchangeKind::Topic => {
+                topic::route(trie, key, out);
+                remove_repeats(out, start);
+            }
+            ExchangeKind::Headers => {
+                headers::route(trie, headers, out);
+                remove_repeats(out, start);
+            }
+            _ => out.extend(trie.node(ROOT).destinations.iter()),
+        }
+    }
+}
+
+/// The paths at whose ends a binding's destination goes.
+fn trie_paths(
+    kind: ExchangeKind,
+    key: &[u8],
+    arguments: &Table,
+) -> Result<Vec<Vec<Vec<u8>>>, RoutingError> {
+    match kind {
+        ExchangeKind::Direct => Ok(vec![vec![key.to_vec()]]),
+        ExchangeKind::Topic => Ok(vec![topic::path(key)]),
+        ExchangeKind::Headers => headers::paths(arguments),
+        _ => Ok(vec![vec![]]),
+    }
+}
+
+/// Leaves one of each destination from `start` on, and the ones before it untouched.
+fn remove_repeats<D: Destination>(destinations: &mut Vec<D>, start: usize) {
+    destinations[start..].sort_unstable();
+    let mut previous = None;
+    destinations
+        .extract_if(start.., |next| previous.replace(*next) == Some(*next))
+        .for_each(drop);
+}
