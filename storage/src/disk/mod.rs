@@ -4,8 +4,12 @@
 //! run, with its scheduling and its faults, from one seed.
 
 mod buffer;
+mod memory;
+mod real;
 
 pub use buffer::AlignedBuffer;
+pub use memory::release_free_memory;
+pub use real::{IoKind, OpenError, UnknownIoKind, open};
 
 use std::io;
 use std::ops::Range;
@@ -105,6 +109,12 @@ pub trait Map {
     fn copy(&self, range: Range<u64>, copy: &mut Vec<u8>) -> io::Result<()>;
 }
 
+/// The part of `range` that lies within `length_bytes`.
+fn clip(range: Range<u64>, length_bytes: usize) -> Range<usize> {
+    let end = range.end.min(length_bytes as u64);
+    range.start.min(end) as usize..end as usize
+}
+
 /// One write to the log, which is durable once it has finished without an error.
 pub struct LogWrite {
     /// The engine's name for this write.
@@ -187,7 +197,8 @@ pub trait Disk: Send + Sync {
     /// loops that poll edge-triggered. They need not read from it. The simulator has none.
     fn doorbell(&self) -> Option<BorrowedFd<'_>>;
 
-    /// Drops the jobs that have not begun, and waits for the others and for every write.
+    /// Drops the jobs that have not begun, and waits for the others and for every write. Outcomes
+    /// that [`Disk::finished_write`] has not yet returned are forgotten.
     fn quiesce(&self);
 
     /// A value that no client can predict.
