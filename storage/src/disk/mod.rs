@@ -6,16 +6,18 @@
 mod buffer;
 mod memory;
 mod real;
+mod sim;
 
 pub use buffer::AlignedBuffer;
 pub use memory::release_free_memory;
 pub use real::{IoKind, OpenError, UnknownIoKind, open};
+pub use sim::{Crash, DiskCounts, Faults, SimDisk};
 
 use std::io;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// The unit of direct I/O. A write may damage any block that it touches, and no other.
@@ -203,4 +205,9 @@ pub trait Disk: Send + Sync {
 
     /// A value that no client can predict.
     fn random(&self) -> u32;
+}
+
+/// No critical section of the disk layer leaves its state half changed, so a poisoned lock is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,7 @@ mod plain;
 mod uring;
 mod worker;
 
-use super::{Access, Disk, File, Folder, Job, LogWrite, Space, Worker};
+use super::{Access, Disk, File, Folder, Job, LogWrite, Space, Worker, lock};
 use directory::Directory;
 use doorbell::Doorbell;
 use file::RealFile;
@@ -17,7 +17,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, fs, io};
 use worker::WorkerThread;
@@ -144,11 +144,6 @@ trait LogWriter: Send + Sync {
     fn finished(&self) -> Option<Finished>;
     /// Waits for every write, and forgets the outcomes.
     fn quiesce(&self);
-}
-
-/// No critical section here leaves its state half changed, so a poisoned lock is still good.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct RealDisk {
