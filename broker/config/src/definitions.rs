@@ -1,0 +1,357 @@
+//! A definitions file, as RabbitMQ exports it.
+//!
+//! This checks each entry by itself. Whether its vhost, user or exchange exists is for the broker
+//! to say, since that may be stored already.
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+use warren_access::{HashAlgorithm, PasswordHash, Permissions, Tags, TopicPermissions};
+use warren_routing::{ExchangeKind, Table};
+
+use crate::entry::{self, Entry};
+use crate::file::{self, ConfigError};
+
+const SECTIONS: &[&str] = &[
+    "users",
+    "vhosts",
+    "permissions",
+    "topic_permissions",
+    "exchanges",
+    "queues",
+    "bindings",
+    "policies",
+    "parameters",
+    "global_parameters",
+];
+
+/// Every export has some of these. They describe the cluster that it came from.
+const CLUSTER_PARAMETERS: &[&str] = &["internal_cluster_id", "cluster_name", "cluster_tags"];
+
+/// The contents of a definitions file, in the order in which to apply them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Definitions {
+    /// The names of the vhosts.
+    pub vhosts: Vec<String>,
+    /// The users.
+    pub users: Vec<User>,
+    /// Permissions on queues and exchanges.
+    pub permissions: Vec<Grant>,
+    /// Permissions on routing keys.
+    pub topic_permissions: Vec<TopicGrant>,
+    /// The exchanges.
+    pub exchanges: Vec<Exchange>,
+    /// The queues.
+    pub queues: Vec<Queue>,
+    /// The bindings.
+    pub bindings: Vec<Binding>,
+}
+
+/// An entry of `users`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    /// The login name.
+    pub name: String,
+    /// The password, which matches nothing if the user has none.
+    pub password: PasswordHash,
+    /// The tags.
+    pub tags: Tags,
+}
+
+/// An entry of `permissions`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    /// Who gets them.
+    pub user: String,
+    /// Where they hold.
+    pub vhost: String,
+    /// The patterns.
+    pub permissions: Permissions,
+}
+
+/// An entry of `topic_permissions`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicGrant {
+    /// Who gets them.
+    pub user: String,
+    /// The exchange's vhost.
+    pub vhost: String,
+    /// The exchange on which they hold.
+    pub exchange: String,
+    /// The patterns.
+    pub permissions: TopicPermissions,
+}
+
+/// An entry of `exchanges`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exchange {
+    /// Its vhost.
+    pub vhost: String,
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    pub kind: ExchangeKind,
+    /// Whether it survives a restart.
+    pub durable: bool,
+    /// Whether it goes with its last binding.
+    pub auto_delete: bool,
+    /// Whether only other exchanges may publish to it.
+    pub internal: bool,
+    /// Its arguments.
+    pub arguments: Table,
+}
+
+/// An entry of `queues`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Queue {
+    /// Its vhost.
+    pub vhost: String,
+    /// Its name.
+    pub name: String,
+    /// Whether it survives a restart.
+    pub durable: bool,
+    /// Whether it goes with its last consumer.
+    pub auto_delete: bool,
+    /// Its arguments, with its type as `x-queue-type`.
+    pub arguments: Table,
+}
+
+/// An entry of `bindings`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Binding {
+    /// The vhost of both ends.
+    pub vhost: String,
+    /// The exchange that messages come from.
+    pub source: String,
+    /// The queue or exchange that they go to.
+    pub destination: String,
+    /// Whether the destination is an exchange.
+    pub to_exchange: bool,
+    /// The binding key.
+    pub routing_key: String,
+    /// Its arguments.
+    pub arguments: Table,
+}
+
+impl Definitions {
+    /// Reads the file at `path`.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(&file::read(path)?, path)
+    }
+
+    /// Reads `text`. Errors say that it came from `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        serde_json::from_str(file::without_bom(text))
+            .map_err(|cause| format!("invalid JSON: {cause}"))
+            .and_then(|json| Self::from_json(&json))
+            .map_err(|cause| ConfigError::new(path, None, cause))
+    }
+
+    fn from_json(json: &Json) -> Result<Self, String> {
+        let root = Entry::new(json, SECTIONS)?;
+        if SECTIONS.iter().all(|name| root.get(name).is_none()) {
+            return Err("expected definitions, such as \"users\" or \"queues\"".to_owned());
+        }
+        section(&root, "policies", |_| lacking("policies"))?;
+        section(&root, "parameters", |_| lacking("parameters"))?;
+        section(&root, "global_parameters", global_parameter)?;
+        Ok(Self {
+            vhosts: section(&root, "vhosts", vhost)?,
+            users: section(&root, "users", user)?,
+            permissions: section(&root, "permissions", grant)?,
+            topic_permissions: section(&root, "topic_permissions", topic_grant)?,
+            exchanges: section(&root, "exchanges", exchange)?,
+            queues: section(&root, "queues", queue)?,
+            bindings: section(&root, "bindings", binding)?,
+        })
+    }
+}
+
+/// Reads each entry of a list, and names the first that is at fault.
+fn section<T>(
+    root: &Entry,
+    name: &str,
+    read: fn(&Json) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
+    let read_one = |(index, json): (usize, &Json)| {
+        read(json).map_err(|cause| {
+            let label = ["name", "user", "source"]
+                .into_iter()
+                .find_map(|field| json.get(field)?.as_str());
+            let label = label.map(|label| format!(" {label:?}")).unwrap_or_default();
+            format!("{name}[{index}]{label}: {cause}")
+        })
+    };
+    root.list(name)?.iter().enumerate().map(read_one).collect()
+}
+
+fn lacking(feature: &str) -> Result<(), String> {
+    Err(format!("this version does not support {feature}"))
+}
+
+fn global_parameter(json: &Json) -> Result<(), String> {
+    if CLUSTER_PARAMETERS.contains(&Entry::new(json, &["name"])?.text("name")?) {
+        return Ok(());
+    }
+    lacking("global parameters")
+}
+
+/// The name of something that is being defined.
+fn own_name(entry: &Entry) -> Result<String, String> {
+    let name = Some(entry.name("name")?).filter(|name| !name.is_empty());
+    name.ok_or_else(|| "\"name\" is empty".to_owned())
+}
+
+fn refuse_limits(entry: &Entry) -> Result<(), String> {
+    if entry.table("limits")?.is_empty() {
+        return Ok(());
+    }
+    lacking("limits")
+}
+
+fn vhost(json: &Json) -> Result<String, String> {
+    let entry = Entry::new(json, &["name", "limits"])?;
+    refuse_limits(&entry)?;
+    for holder in [json, &json["metadata"]] {
+        if let Some(kind) = holder["default_queue_type"].as_str()
+            && !["classic", "undefined"].contains(&kind)
+        {
+            lacking(&format!("the default_queue_type {kind:?}"))?;
+        }
+    }
+    own_name(&entry)
+}
+
+fn user(json: &Json) -> Result<User, String> {
+    let fields = [
+        "name",
+        "password_hash",
+        "password",
+        "hashing_algorithm",
+        "tags",
+        "limits",
+    ];
+    let entry = Entry::new(json, &fields)?;
+    refuse_limits(&entry)?;
+
+    let algorithm = match entry.optional_text("hashing_algorithm")? {
+        Some(name) => HashAlgorithm::from_name(name)
+            .ok_or_else(|| format!("unknown hashing_algorithm {name:?}"))?,
+        None => HashAlgorithm::default(),
+    };
+    let hash = entry.optional_text("password_hash")?;
+    let password = match (hash, entry.optional_text("password")?) {
+        (Some(_), Some(_)) => return Err("give password or password_hash, not both".to_owned()),
+        (Some(hash), None) => {
+            PasswordHash::from_base64(algorithm, hash).map_err(|cause| cause.to_string())?
+        }
+        (None, password) => password.map(PasswordHash::new).unwrap_or_default(),
+    };
+    let tags = match entry.get("tags") {
+        Some(Json::String(list)) => Some(list.split(',').collect()),
+        _ => entry.list("tags")?.iter().map(Json::as_str).collect(),
+    };
+    Ok(User {
+        name: own_name(&entry)?,
+        password,
+        tags: tags.ok_or_else(|| entry::expected("tags", "a list of strings"))?,
+    })
+}
+
+fn grant(json: &Json) -> Result<Grant, String> {
+    let entry = Entry::new(json, &["user", "vhost", "configure", "write", "read"])?;
+    let (write, read) = (entry.text("write")?, entry.text("read")?);
+    Ok(Grant {
+        user: entry.name("user")?,
+        vhost: entry.name("vhost")?,
+        permissions: Permissions::new(entry.text("configure")?, write, read)
+            .map_err(|cause| cause.to_string())?,
+    })
+}
+
+fn topic_grant(json: &Json) -> Result<TopicGrant, String> {
+    let entry = Entry::new(json, &["user", "vhost", "exchange", "write", "read"])?;
+    let (user, vhost) = (entry.name("user")?, entry.name("vhost")?);
+    let (write, read) = (entry.text("write")?, entry.text("read")?);
+    Ok(TopicGrant {
+        permissions: TopicPermissions::new(&user, &vhost, write, read)
+            .map_err(|cause| cause.to_string())?,
+        exchange: entry.name("exchange")?,
+        user,
+        vhost,
+    })
+}
+
+fn exchange(json: &Json) -> Result<Exchange, String> {
+    let fields = [
+        "vhost",
+        "name",
+        "type",
+        "durable",
+        "auto_delete",
+        "internal",
+        "arguments",
+    ];
+    let entry = Entry::new(json, &fields)?;
+    let kind = entry.text("type")?;
+    Ok(Exchange {
+        vhost: entry.name("vhost")?,
+        name: entry.name("name")?,
+        kind: ExchangeKind::from_name(kind)
+            .ok_or_else(|| format!("unknown exchange type {kind:?}"))?,
+        durable: entry.flag("durable", true)?,
+        auto_delete: entry.flag("auto_delete", false)?,
+        internal: entry.flag("internal", false)?,
+        arguments: entry.table("arguments")?,
+    })
+}
+
+fn queue(json: &Json) -> Result<Queue, String> {
+    let fields = [
+        "vhost",
+        "name",
+        "type",
+        "durable",
+        "auto_delete",
+        "arguments",
+    ];
+    let entry = Entry::new(json, &fields)?;
+    let mut arguments = entry.table("arguments")?;
+    if let Some(kind) = entry.optional_text("type")?
+        && kind != "classic"
+        && arguments.get("x-queue-type").is_none()
+    {
+        arguments.insert("x-queue-type", kind);
+    }
+    Ok(Queue {
+        vhost: entry.name("vhost")?,
+        name: own_name(&entry)?,
+        durable: entry.flag("durable", true)?,
+        auto_delete: entry.flag("auto_delete", false)?,
+        arguments,
+    })
+}
+
+fn binding(json: &Json) -> Result<Binding, String> {
+    let fields = [
+        "vhost",
+        "source",
+        "destination",
+        "destination_type",
+        "routing_key",
+        "arguments",
+    ];
+    let entry = Entry::new(json, &fields)?;
+    Ok(Binding {
+        vhost: entry.name("vhost")?,
+        source: entry.name("source")?,
+        destination: entry.name("destination")?,
+        to_exchange: match entry.text("destination_type")? {
+            "queue" => false,
+            "exchange" => true,
+            _ => return Err(entry::expected("destination_type", "queue or exchange")),
+        },
+        routing_key: entry::short(entry.optional_text("routing_key")?.unwrap_or_default())?,
+        arguments: entry.table("arguments")?,
+    })
+}
