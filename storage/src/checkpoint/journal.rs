@@ -1,0 +1,183 @@
+//! The checkpoint's file. These calls block, and run on a worker or at the start.
+
+use super::image::{put_part, take_part};
+use crate::disk::{Access, Disk, Folder};
+use crate::error::{Context, Result};
+use crate::header::{FileKind, HEADER_BYTES, Header, Identity};
+use crate::log::frame::{self, FRAME_BYTES, Kind};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+
+pub const NAME: &str = "checkpoint";
+const NEXT_NAME: &str = "checkpoint.next";
+const IDENTITY: Identity = Identity {
+    kind: FileKind::Checkpoint,
+    first_segment: 0,
+    last_segment: 0,
+};
+
+/// A journal that can be added to.
+#[derive(Clone, Copy, Debug)]
+pub struct Journal {
+    salt: u32,
+    length_bytes: u64,
+    /// Its length when it had one increment.
+    folded_bytes: u64,
+}
+
+/// The file as it was found.
+pub struct Contents {
+    bytes: Vec<u8>,
+    header: Header,
+}
+
+impl Contents {
+    /// `None` if the file is missing or its header is damaged.
+    pub fn read(disk: &dyn Disk) -> Result<Option<Self>> {
+        let read = disk
+            .open(Folder::Index, NAME, Access::Read)
+            .and_then(|file| {
+                let mut bytes = vec![0; file.length_bytes()? as usize];
+                let length = file.read_at(&mut bytes, 0)?;
+                bytes.truncate(length);
+                Ok(bytes)
+            });
+        let bytes = match read {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            other => other.context("read", Folder::Index, NAME)?,
+        };
+        let header = Header::decode(&bytes, IDENTITY, Folder::Index, NAME)?;
+        Ok(header.map(|header| Self { bytes, header }))
+    }
+
+    pub fn length_bytes(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    /// The latest part for each id, going by the increments up to the first that is not whole.
+    pub fn fold(&self) -> (BTreeMap<u64, &[u8]>, Journal) {
+        let mut parts = BTreeMap::new();
+        let mut offset = HEADER_BYTES as usize;
+        while let Some(record) = self.increment_at(offset) {
+            overlay(&mut parts, &record[FRAME_BYTES..]);
+            offset += record.len();
+        }
+        let journal = Journal {
+            salt: self.header.salt,
+            length_bytes: offset as u64,
+            folded_bytes: parts.values().map(|part| part.len() as u64).sum(),
+        };
+        (parts, journal)
+    }
+
+    fn increment_at(&self, offset: usize) -> Option<&[u8]> {
+        let seed = frame::seed(self.header.salt, offset as u32);
+        let rest = self.bytes.get(offset..)?;
+        let frame = frame::peek(rest, seed).filter(|frame| frame.kind == Kind::Increment)?;
+        (rest.get(..frame.record_bytes as usize)).filter(|record| frame::is_whole(record, seed))
+    }
+}
+
+fn overlay<'a>(parts: &mut BTreeMap<u64, &'a [u8]>, mut increment: &'a [u8]) {
+    while let Some((id, part)) = take_part(&mut increment) {
+        match part {
+            [] => parts.remove(&id),
+            _ => parts.insert(id, part),
+        };
+    }
+}
+
+impl Journal {
+    pub fn length_bytes(self) -> u64 {
+        self.length_bytes
+    }
+
+    /// Cuts off whatever follows the last whole increment, so that it cannot come back later.
+    pub fn trim(self, disk: &dyn Disk) -> Result<()> {
+        (disk.open(Folder::Index, NAME, Access::Write))
+            .and_then(|file| file.truncate(self.length_bytes).and_then(|()| file.sync()))
+            .context("write", Folder::Index, NAME)
+    }
+
+    /// Adds an increment, durably. Returns the journal and how much was written. Once the file is
+    /// `slack_bytes` over twice the size of what it says, it is replaced by a shorter one.
+    pub fn add(self, disk: &dyn Disk, increment: &[u8], slack_bytes: u64) -> Result<(Self, u64)> {
+        if self.length_bytes > 2 * self.folded_bytes + slack_bytes {
+            return self.replace(disk, increment);
+        }
+        let record = framed(increment, self.salt, self.length_bytes);
+        (disk.open(Folder::Index, NAME, Access::Write))
+            .and_then(|file| {
+                // Someone may have deleted the file since, which is allowed.
+                if file.length_bytes()? != self.length_bytes {
+                    return Err(changed());
+                }
+                file.write_at(&record, self.length_bytes)?;
+                file.sync()
+            })
+            .context("write", Folder::Index, NAME)?;
+        let length_bytes = self.length_bytes + record.len() as u64;
+        let journal = Self {
+            length_bytes,
+            ..self
+        };
+        Ok((journal, record.len() as u64))
+    }
+
+    fn replace(self, disk: &dyn Disk, increment: &[u8]) -> Result<(Self, u64)> {
+        let contents = Contents::read(disk)?;
+        let folded = contents.as_ref().map(Contents::fold);
+        let Some((mut parts, _)) = folded.filter(|found| found.1.length_bytes == self.length_bytes)
+        else {
+            return Err(changed()).context("read", Folder::Index, NAME);
+        };
+        overlay(&mut parts, increment);
+        let mut whole = Vec::new();
+        for (id, part) in parts {
+            put_part(&mut whole, id, part);
+        }
+        Self::create(disk, &whole)
+    }
+
+    /// Replaces the file, atomically, by one with a single increment that holds everything.
+    pub fn create(disk: &dyn Disk, increment: &[u8]) -> Result<(Self, u64)> {
+        let header = Header {
+            identity: IDENTITY,
+            salt: disk.random(),
+            table_offset_bytes: 0,
+        };
+        let mut bytes = vec![0; HEADER_BYTES as usize];
+        header.encode(&mut bytes);
+        bytes.extend(framed(increment, header.salt, HEADER_BYTES.into()));
+        let length_bytes = bytes.len() as u64;
+        (|| {
+            let file = disk.open(Folder::Index, NEXT_NAME, Access::Write)?;
+            file.write_at(&bytes, 0)?;
+            file.truncate(length_bytes)?;
+            file.sync()?;
+            disk.rename(Folder::Index, NEXT_NAME, NAME)?;
+            disk.sync_folder(Folder::Index)
+        })()
+        .context("write", Folder::Index, NEXT_NAME)?;
+        let journal = Self {
+            salt: header.salt,
+            length_bytes,
+            folded_bytes: length_bytes,
+        };
+        Ok((journal, length_bytes))
+    }
+}
+
+fn changed() -> io::Error {
+    io::Error::other("it has been changed or damaged")
+}
+
+fn framed(increment: &[u8], salt: u32, offset_bytes: u64) -> Vec<u8> {
+    let mut record = [&[0; FRAME_BYTES], increment].concat();
+    frame::seal(
+        &mut record,
+        Kind::Increment,
+        frame::seed(salt, offset_bytes as u32),
+    );
+    record
+}

@@ -1,0 +1,83 @@
+//! The frame around every record: a checksum, a length and a kind.
+//!
+//! Checksums are seeded with the file's salt and the record's offset. So neither what a recycled
+//! file held before, nor a copy of a record inside a message, can pass as a record.
+
+/// Checksum (4), content length (4), kind (1) and a check on those two (2).
+pub const FRAME_BYTES: usize = 11;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Opens each write to a segment.
+    Write = 1,
+    Message = 2,
+    Control = 3,
+    /// Ends a pack.
+    Table = 4,
+    /// One increment of the checkpoint.
+    Increment = 5,
+}
+
+/// The fields of a frame that has passed its own check.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub kind: Kind,
+    /// The size of the frame and its content.
+    pub record_bytes: u32,
+}
+
+#[inline]
+pub fn seed(salt: u32, offset_bytes: u32) -> u32 {
+    salt ^ offset_bytes
+}
+
+/// Fills in the frame at the start of `record`, whose content is already in place.
+#[inline]
+pub fn seal(record: &mut [u8], kind: Kind, seed: u32) {
+    let content_bytes = (record.len() - FRAME_BYTES) as u32;
+    record[4..8].copy_from_slice(&content_bytes.to_le_bytes());
+    record[8] = kind as u8;
+    record[9..11].copy_from_slice(&check(seed, content_bytes, kind as u8).to_le_bytes());
+    let checksum = checksum(seed, &record[4..]);
+    record[..4].copy_from_slice(&checksum.to_le_bytes());
+}
+
+/// Reads a frame without its content. This is cheap enough to try at every byte of a damaged file.
+#[inline]
+pub fn peek(bytes: &[u8], seed: u32) -> Option<Frame> {
+    let &[_, _, _, _, l0, l1, l2, l3, kind, c0, c1] = bytes.first_chunk()?;
+    let content_bytes = u32::from_le_bytes([l0, l1, l2, l3]);
+    let frame = Frame {
+        kind: match kind {
+            1 => Kind::Write,
+            2 => Kind::Message,
+            3 => Kind::Control,
+            4 => Kind::Table,
+            5 => Kind::Increment,
+            _ => return None,
+        },
+        record_bytes: content_bytes.checked_add(FRAME_BYTES as u32)?,
+    };
+    (check(seed, content_bytes, kind) == u16::from_le_bytes([c0, c1])).then_some(frame)
+}
+
+/// Whether `record`, which starts with a frame, matches its checksum.
+#[inline]
+pub fn is_whole(record: &[u8], seed: u32) -> bool {
+    record
+        .split_first_chunk()
+        .is_some_and(|(stored, rest)| u32::from_le_bytes(*stored) == checksum(seed, rest))
+}
+
+#[inline]
+pub fn checksum(seed: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(seed);
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
+#[inline]
+fn check(seed: u32, content_bytes: u32, kind: u8) -> u16 {
+    let fields = u64::from(seed) << 32 | u64::from(content_bytes);
+    ((fields ^ u64::from(kind) << 24).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as u16
+}

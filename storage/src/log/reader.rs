@@ -1,0 +1,304 @@
+//! Reads records from one file of the log. These calls block, and run on a worker or at the start.
+//!
+//! Bytes are copied into a window first and checked there, so what is checked is what is used.
+
+use super::frame::{self, FRAME_BYTES, Kind};
+use super::name::FileName;
+use super::record::{WRITE_HEADER_BYTES, WriteHeader};
+use super::{Extent, Location};
+use crate::disk::{Access, AlignedBuffer, BLOCK_BYTES, Disk, File, Folder, Map};
+use crate::error::{Context, Result};
+use crate::header::{HEADER_BYTES, Header};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// In a pack, each record's content starts with the location that it was first written at.
+pub const ORIGIN_BYTES: usize = 8;
+/// How much a scan copies at a time: little enough to stay in the processor's cache.
+pub const WINDOW_BYTES: u32 = 256 << 10;
+const BLOCK: u32 = BLOCK_BYTES as u32;
+
+enum Source {
+    Sealed(Box<dyn Map>),
+    /// The segment being written. Reading ahead through the page cache would race with the writes.
+    Active(Arc<dyn File>, AlignedBuffer),
+}
+
+/// A record whose checksum is right.
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    pub kind: Kind,
+    /// Where it was first written, and its size there.
+    pub extent: Extent,
+    /// Where it starts in this file, and where its content does.
+    start: u32,
+    content_start: u32,
+    /// Where it ends in this file.
+    pub end: u32,
+}
+
+impl Record {
+    /// Where it is in this file.
+    pub fn span(&self) -> Range<u32> {
+        self.start..self.end
+    }
+}
+
+/// What a scan meets.
+pub enum Found<'a> {
+    /// A message or control record, with its content.
+    Record(Record, &'a [u8]),
+    Damage(Range<u32>),
+}
+
+pub struct Reader {
+    name: FileName,
+    source: Source,
+    length_bytes: u32,
+    /// `None` if both copies are damaged, which leaves no record readable.
+    header: Option<Header>,
+    window: Vec<u8>,
+    window_start: u32,
+    /// How much to copy when a read misses the window.
+    pub stride_bytes: u32,
+}
+
+impl Reader {
+    /// Opens a file that nothing is writing.
+    pub fn sealed(disk: &dyn Disk, name: FileName) -> Result<Self> {
+        let text = name.to_string();
+        let map = (disk.open(Folder::Log, &text, Access::Read))
+            .and_then(|file| file.map())
+            .context("open", Folder::Log, &text)?;
+        let length_bytes = u32::try_from(map.length_bytes()).unwrap_or(u32::MAX);
+        Self::new(
+            name,
+            Source::Sealed(map),
+            length_bytes.min(u32::MAX - BLOCK),
+        )
+    }
+
+    /// Opens a file of a log that is being written, and is on the device up to `written`.
+    pub fn open(disk: &dyn Disk, name: FileName, written: Location) -> Result<Self> {
+        if name.last_segment < written.segment {
+            return Self::sealed(disk, name);
+        }
+        let text = name.to_string();
+        let file = disk.open(Folder::Log, &text, Access::Direct);
+        let source = Source::Active(
+            file.context("open", Folder::Log, &text)?,
+            Default::default(),
+        );
+        Self::new(name, source, written.offset_bytes)
+    }
+
+    fn new(name: FileName, source: Source, length_bytes: u32) -> Result<Self> {
+        let mut reader = Self {
+            name,
+            source,
+            length_bytes,
+            header: None,
+            window: Vec::new(),
+            window_start: 0,
+            stride_bytes: 0,
+        };
+        // Asked for first, or the fault would read far around it.
+        reader.prefetch(0..HEADER_BYTES);
+        let blocks = reader.bytes(0..HEADER_BYTES)?;
+        reader.header = Header::decode(blocks, name.identity(), Folder::Log, &name.to_string())?;
+        reader.stride_bytes = WINDOW_BYTES;
+        Ok(reader)
+    }
+
+    pub fn name(&self) -> FileName {
+        self.name
+    }
+
+    pub fn header(&self) -> Option<Header> {
+        self.header
+    }
+
+    pub fn length_bytes(&self) -> u32 {
+        self.length_bytes
+    }
+
+    pub fn prefetch(&self, range: Range<u32>) {
+        if let Source::Sealed(map) = &self.source {
+            map.prefetch(range.start.into()..range.end.into());
+        }
+    }
+
+    /// The bytes in `range`, as far as the file has them.
+    #[inline]
+    pub fn bytes(&mut self, range: Range<u32>) -> Result<&[u8]> {
+        let end = range.end.min(self.length_bytes);
+        let start = range.start.min(end);
+        if start < self.window_start || end > self.window_start + self.window.len() as u32 {
+            self.fill_window(start..end.max(start.saturating_add(self.stride_bytes)))?;
+        }
+        let rest = (self.window.get((start - self.window_start) as usize..)).unwrap_or_default();
+        Ok(&rest[..rest.len().min((end - start) as usize)])
+    }
+
+    #[cold]
+    fn fill_window(&mut self, range: Range<u32>) -> Result<()> {
+        let range = range.start..range.end.min(self.length_bytes);
+        self.window.clear();
+        self.window_start = range.start;
+        let filled = match &mut self.source {
+            Source::Sealed(map) => map.copy(range.start.into()..range.end.into(), &mut self.window),
+            Source::Active(file, blocks) => {
+                self.window_start -= range.start % BLOCK;
+                let wanted = (range.end.next_multiple_of(BLOCK) - self.window_start) as usize;
+                if blocks.len() < wanted {
+                    *blocks = AlignedBuffer::new(wanted);
+                }
+                file.read_at(&mut blocks[..wanted], self.window_start.into())
+                    .map(|read| self.window.extend_from_slice(&blocks[..read]))
+            }
+        };
+        filled.context("read", Folder::Log, &self.name.to_string())
+    }
+
+    /// The record at `offset`, if there is a whole one.
+    #[inline]
+    pub fn record_at(&mut self, offset: u32) -> Result<Option<Record>> {
+        let Some(header) = self.header else {
+            return Ok(None);
+        };
+        let seed = frame::seed(header.salt, offset);
+        let head = self.bytes(offset..offset.saturating_add(FRAME_BYTES as u32))?;
+        let Some(frame) = frame::peek(head, seed) else {
+            return Ok(None);
+        };
+        let Some(end) =
+            (offset.checked_add(frame.record_bytes)).filter(|&end| end <= self.length_bytes)
+        else {
+            return Ok(None);
+        };
+        let (name, moved) = (self.name, self.name.packed && frame.kind != Kind::Table);
+        let bytes = self.bytes(offset..end)?;
+        if bytes.len() != frame.record_bytes as usize || !frame::is_whole(bytes, seed) {
+            return Ok(None);
+        }
+        let mut location = Location {
+            segment: name.first_segment,
+            offset_bytes: offset,
+        };
+        if moved {
+            match bytes[FRAME_BYTES..].first_chunk() {
+                Some(origin) => location = Location::from_bits(u64::from_le_bytes(*origin)),
+                None => return Ok(None),
+            }
+        }
+        let origin_bytes = if moved { ORIGIN_BYTES as u32 } else { 0 };
+        Ok(name
+            .segments()
+            .contains(&location.segment)
+            .then_some(Record {
+                kind: frame.kind,
+                extent: Extent {
+                    location,
+                    record_bytes: frame.record_bytes - origin_bytes,
+                },
+                start: offset,
+                content_start: offset + FRAME_BYTES as u32 + origin_bytes,
+                end,
+            }))
+    }
+
+    /// The content of the record just read, which is still in the window.
+    #[inline]
+    pub fn content(&self, record: &Record) -> &[u8] {
+        let start = (record.content_start - self.window_start) as usize;
+        &self.window[start..(record.end - self.window_start) as usize]
+    }
+
+    /// The header of the write at `offset`, if it is whole and the write fits in the file.
+    pub fn write_at(&mut self, offset: u32) -> Result<Option<WriteHeader>> {
+        let record = self.record_at(offset)?;
+        Ok(record.and_then(|record| self.write_header(&record)))
+    }
+
+    fn write_header(&self, record: &Record) -> Option<WriteHeader> {
+        let start = record.extent.location;
+        let room_bytes = self.length_bytes.saturating_sub(start.offset_bytes);
+        (record.kind == Kind::Write && !self.name.packed)
+            .then(|| WriteHeader::decode(self.content(record)))?
+            .filter(|header| header.length_bytes <= room_bytes && header.synced <= start)
+    }
+
+    /// Whether every record of the write at `offset` is whole.
+    pub fn write_is_whole(&mut self, offset: u32, header: &WriteHeader) -> Result<bool> {
+        let (mut at, end) = (
+            offset + WRITE_HEADER_BYTES as u32,
+            offset + header.length_bytes,
+        );
+        while at < end {
+            match self.record_at(at)? {
+                Some(record) => at = record.end,
+                None => return Ok(false),
+            }
+        }
+        Ok(at == end)
+    }
+
+    /// The start of the first whole record in `range`, or the end of `range`.
+    pub fn resynchronize(&mut self, range: Range<u32>) -> Result<u32> {
+        if self.header.is_some() {
+            for offset in range.clone() {
+                if self.record_at(offset)?.is_some() {
+                    return Ok(offset);
+                }
+            }
+        }
+        Ok(range.end)
+    }
+
+    /// Visits the records from the start of `range`, which is the start of a write, to its end or
+    /// the file's. The log there is known to have been synced, so what is not a record is damage.
+    pub fn scan(
+        &mut self,
+        range: Range<u32>,
+        mut visit: impl FnMut(Found<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let table = self.header.map(|header| header.table_offset_bytes);
+        let end =
+            (range.end.min(self.length_bytes)).min(table.filter(|&at| at > 0).unwrap_or(u32::MAX));
+        self.prefetch(range.start..end);
+        let mut offset = range.start;
+        // The end of the present write's records, and whether it ends the segment.
+        let mut write: Option<(u32, bool)> = None;
+        while offset < end {
+            if let Some((write_end, ends_segment)) = write.take_if(|write| offset >= write.0) {
+                if ends_segment {
+                    break;
+                }
+                offset = offset.max(write_end.next_multiple_of(BLOCK));
+                continue;
+            }
+            let Some(record) = self.record_at(offset)? else {
+                let limit = write.map_or(end, |write| write.0);
+                let next = self.resynchronize(offset + 1..limit)?;
+                if write.is_some() || !self.is_padding(offset..next)? {
+                    visit(Found::Damage(offset..next))?;
+                }
+                offset = next;
+                continue;
+            };
+            if let Some(header) = self.write_header(&record) {
+                write = Some((offset + header.length_bytes, header.ends_segment));
+            } else if matches!(record.kind, Kind::Message | Kind::Control) {
+                visit(Found::Record(record, self.content(&record)))?;
+            }
+            offset = record.end;
+        }
+        Ok(())
+    }
+
+    /// Whether `range` can be the padding of a write whose header was lost.
+    fn is_padding(&mut self, range: Range<u32>) -> Result<bool> {
+        let fills_block = range.start.next_multiple_of(BLOCK) == range.end && !self.name.packed;
+        Ok(fills_block && self.bytes(range)?.iter().all(|&byte| byte == 0))
+    }
+}

@@ -1,0 +1,81 @@
+//! Makes segments and disposes of them. These calls block, and run on a worker.
+
+use super::name::{self, FileName};
+use crate::disk::{Access, AlignedBuffer, Disk, File, Folder};
+use crate::error::{Context, Result};
+use crate::header::{HEADER_BYTES, Header};
+use std::io;
+use std::sync::Arc;
+
+const ZEROS_BYTES: usize = 256 << 10;
+
+/// How to make one segment.
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    pub id: u32,
+    pub salt: u32,
+    pub length_bytes: u32,
+    /// A spare file to make it from. Its blocks have been written before, which halves the cost of
+    /// a small synced write: the file system has nothing of its own to update.
+    pub spare: Option<u32>,
+    /// Gives a new file the same advantage by writing all of it now.
+    pub zeroed: bool,
+}
+
+/// Makes a segment. It has its name only once its header is durable, and the name is durable
+/// before anything is written under it. After an error the spare, if any, is still a spare.
+pub fn prepare(disk: &dyn Disk, recipe: Recipe) -> Result<Arc<dyn File>> {
+    let spare = name::spare(recipe.spare.unwrap_or(recipe.id));
+    let segment = FileName::segment(recipe.id).to_string();
+    let prepared = (|| {
+        let file = fill(disk, &spare, recipe)?;
+        disk.rename(Folder::Log, &spare, &segment)?;
+        disk.sync_folder(Folder::Log).inspect_err(|_| {
+            // If this fails too, the next attempt or the next start replaces the empty segment.
+            disk.rename(Folder::Log, &segment, &spare).ok();
+        })?;
+        Ok(file)
+    })();
+    if prepared.is_err() && recipe.spare.is_none() {
+        // It may hold the last free blocks. If it stays, the next attempt uses it.
+        disk.remove(Folder::Log, &spare).ok();
+    }
+    prepared.context("prepare", Folder::Log, &segment)
+}
+
+fn fill(disk: &dyn Disk, spare: &str, recipe: Recipe) -> io::Result<Arc<dyn File>> {
+    if recipe.spare.is_some() {
+        // A crash must not bring the file back under its old name with new contents.
+        disk.sync_folder(Folder::Log)?;
+    }
+    let file = disk.open(Folder::Log, spare, Access::Direct)?;
+    let length_bytes = u64::from(recipe.length_bytes);
+    if file.length_bytes()? > length_bytes {
+        file.truncate(length_bytes)?;
+    }
+    file.allocate(length_bytes)?;
+    file.forget_cached()?;
+    if recipe.zeroed {
+        let zeros = AlignedBuffer::new(ZEROS_BYTES.min(length_bytes as usize));
+        for offset_bytes in (0..length_bytes).step_by(zeros.len()) {
+            let part_bytes = zeros.len().min((length_bytes - offset_bytes) as usize);
+            file.write_at(&zeros[..part_bytes], offset_bytes)?;
+        }
+    }
+    let mut blocks = AlignedBuffer::new(HEADER_BYTES as usize);
+    let header = Header {
+        identity: FileName::segment(recipe.id).identity(),
+        salt: recipe.salt,
+        table_offset_bytes: 0,
+    };
+    header.encode(&mut blocks);
+    file.write_at(&blocks, 0)?;
+    file.sync()?;
+    Ok(file)
+}
+
+/// Turns a dead segment into the spare of the same number.
+pub fn recycle(disk: &dyn Disk, segment: u32) -> Result<()> {
+    let from = FileName::segment(segment).to_string();
+    (disk.rename(Folder::Log, &from, &name::spare(segment))).context("recycle", Folder::Log, &from)
+}

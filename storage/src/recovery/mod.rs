@@ -1,0 +1,360 @@
+//! Opens a store after any kind of stop.
+//!
+//! 1. [`Survey::take`] only reads. It loads the checkpoint and finds the end of the log.
+//! 2. [`recover`] cuts the log there, durably, before anything else is written, so that a write
+//!    which survived beyond a tear can never come back.
+//! 3. It then replays the log from the checkpoint, or all of it if there is no usable one.
+//!
+//! A crash during any step leaves a store from which the same steps reach the same state.
+
+pub mod listing;
+pub mod replay;
+pub mod restore;
+pub mod tail;
+
+use crate::catalog::Catalog;
+use crate::checkpoint::journal::{self, Journal};
+use crate::disk::{Access, BLOCK_BYTES, Disk, Folder};
+use crate::error::{Context, Result};
+use crate::header::HEADER_BYTES;
+use crate::index::flush::Flush;
+use crate::log::files::{FileTable, LogFile};
+use crate::log::name::FileName;
+use crate::log::reader::{Found, Reader};
+use crate::log::segments::{self, Recipe};
+use crate::log::writer::Segment;
+use crate::log::{Location, damage};
+use crate::queue::Chore;
+use crate::{Damage, Options};
+use listing::Listing;
+use replay::Replay;
+use restore::{Restored, Unusable};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+use tail::Tail;
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// A rebuild writes out its indexes after this many segments' worth of log, to stay in flat memory.
+const REBUILD_STEP_SEGMENTS: u64 = 4;
+
+/// What is on the disk, found without changing it.
+pub struct Survey {
+    pub listing: Listing,
+    pub index_names: FxHashSet<String>,
+    pub checkpoint: Result<Restored, Unusable>,
+    pub tail: Tail,
+}
+
+impl Survey {
+    pub fn take(disk: &dyn Disk, options: &Options, segment_bytes: u32) -> Result<Self> {
+        let listing = Listing::read(disk)?;
+        let index_names = disk
+            .list(Folder::Index)
+            .context("list", Folder::Index, "")?;
+        let index_names = index_names.into_iter().collect();
+        tail::settle(disk, &listing)?;
+        let checkpoint = restore::restore(disk, &listing, &index_names, options, segment_bytes)?;
+        let resume = checkpoint
+            .as_ref()
+            .map_or(Location::NONE, |found| found.resume);
+        if checkpoint.is_err() {
+            // A rebuild reads every file, so each one's version is checked before anything changes.
+            (listing.files.iter()).try_for_each(|&file| Reader::sealed(disk, file).map(drop))?;
+        }
+        Ok(Self {
+            tail: tail::find(disk, &listing, resume)?,
+            listing,
+            index_names,
+            checkpoint,
+        })
+    }
+}
+
+/// A store that is ready to be written to.
+pub struct Recovered {
+    pub catalog: Catalog,
+    pub journal: Option<Journal>,
+    pub segment: Segment,
+    pub position: Location,
+    pub spares: BTreeSet<u32>,
+    pub damage: Vec<Damage>,
+    pub rebuilt: bool,
+    pub replayed_bytes: u64,
+}
+
+pub fn recover(disk: &dyn Disk, options: &Options, segment_bytes: u32) -> Result<Recovered> {
+    let Survey {
+        mut listing,
+        index_names,
+        checkpoint,
+        tail,
+    } = Survey::take(disk, options, segment_bytes)?;
+    let is_new = listing.files.is_empty();
+    disk.create_folders().context("create", Folder::Log, "")?;
+    if tail.torn {
+        let (name, offset) = (FileName::segment(tail.end.segment), tail.end.offset_bytes);
+        tracing::info!("dropping an unfinished, unconfirmed write from {name} at offset {offset}");
+    }
+    let mut damage = Vec::new();
+    let (segment, position) = cut(disk, &mut listing, tail.end, segment_bytes, &mut damage)?;
+
+    let rebuilt = checkpoint.is_err() && !is_new;
+    let (mut catalog, resume, journal) = match checkpoint {
+        Ok(restored) => {
+            if restored.journal_torn {
+                restored.journal.trim(disk)?;
+            }
+            (restored.catalog, restored.resume, Some(restored.journal))
+        }
+        Err(reason) => {
+            if rebuilt {
+                tracing::warn!("rebuilding the indexes from the log, because {reason}");
+            }
+            (
+                empty_catalog(disk, &listing, options, segment_bytes)?,
+                Location::NONE,
+                None,
+            )
+        }
+    };
+    catalog.files.end_at(position.segment);
+    remove_unknown_indexes(disk, &catalog, index_names, journal.is_some())?;
+
+    let mut replay = Replay::new(catalog);
+    let step_bytes = journal
+        .is_none()
+        .then_some(REBUILD_STEP_SEGMENTS * u64::from(segment_bytes));
+    let range = resume..tail.end;
+    let replayed_bytes = replay_log(disk, &mut replay, range, step_bytes, &mut damage)?;
+    let mut catalog = replay.catalog;
+    if !replay.stopped {
+        catalog.roster.crashed_at = position;
+    }
+    for queue in catalog.queues.values_mut() {
+        queue
+            .lanes
+            .iter_mut()
+            .for_each(|lane| lane.make_live_ready());
+        if queue.deleted || queue.lanes.iter().any(|lane| !lane.unreleased.is_empty()) {
+            catalog.chores.add(Chore::Release, queue);
+            catalog.chores.add(Chore::Checkpoint, queue);
+        }
+    }
+    Ok(Recovered {
+        catalog,
+        journal,
+        segment,
+        position,
+        spares: listing.spares,
+        damage,
+        rebuilt,
+        replayed_bytes,
+    })
+}
+
+/// Makes `end` the end of the log for good, and returns where writing goes on.
+fn cut(
+    disk: &dyn Disk,
+    listing: &mut Listing,
+    end: Location,
+    segment_bytes: u32,
+    damage: &mut Vec<Damage>,
+) -> Result<(Segment, Location)> {
+    let sync = || {
+        disk.sync_folder(Folder::Log)
+            .context("sync", Folder::Log, "")
+    };
+    // A pack's name may not be durable yet, and it must be before what it replaced can go.
+    sync()?;
+    for name in listing.replaced.iter().map(FileName::to_string) {
+        disk.remove(Folder::Log, &name)
+            .context("remove", Folder::Log, &name)?;
+    }
+    // Later segments go first, newest first: until the tear itself goes, it keeps them out.
+    let is_past = |file: &mut FileName| Location::start_of(file.first_segment) >= end;
+    while let Some(file) = listing.files.pop_if(is_past) {
+        let mut reader = Reader::sealed(disk, file)?;
+        if reader.header().is_none() && reader.length_bytes() > HEADER_BYTES {
+            let all = 0..reader.length_bytes();
+            damage.push(damage::report(disk, &mut reader, all, None));
+        }
+        drop(reader);
+        segments::recycle(disk, file.first_segment)?;
+        listing.spares.insert(file.first_segment);
+    }
+    sync()?;
+
+    let mut id = end.segment;
+    if end.offset_bytes > HEADER_BYTES {
+        if let Some(segment) = reopen(disk, listing, end, segment_bytes)? {
+            return Ok((segment, end));
+        }
+        id += 1;
+    }
+    let spare = listing.spares.pop_first();
+    let recipe = Recipe {
+        id,
+        salt: disk.random(),
+        length_bytes: segment_bytes,
+        spare,
+        zeroed: spare.is_none(),
+    };
+    let segment = Segment {
+        id,
+        salt: recipe.salt,
+        file: Some(segments::prepare(disk, recipe)?),
+        allocated_bytes: segment_bytes.into(),
+    };
+    Ok((segment, Location::start_of(id)))
+}
+
+/// Erases the segment from `end` on, and goes on in it if there is space. That way a restart uses
+/// up none of the segments that are held ready for a full disk.
+fn reopen(
+    disk: &dyn Disk,
+    listing: &Listing,
+    end: Location,
+    segment_bytes: u32,
+) -> Result<Option<Segment>> {
+    if !listing.has_segment(end.segment) {
+        return Ok(None);
+    }
+    let header = Reader::sealed(disk, FileName::segment(end.segment))?.header();
+    let name = FileName::segment(end.segment).to_string();
+    let end_bytes = u64::from(end.offset_bytes);
+    let allocated_bytes = (end_bytes + BLOCK_BYTES as u64).max(segment_bytes.into());
+    (|| {
+        let file = disk.open(Folder::Log, &name, Access::Direct)?;
+        file.truncate(end_bytes)?;
+        file.sync()?;
+        let Some(header) = header.filter(|_| file.allocate(allocated_bytes).is_ok()) else {
+            file.truncate(end_bytes)?;
+            return file.sync().map(|()| None);
+        };
+        file.sync()?;
+        Ok(Some(Segment {
+            id: end.segment,
+            salt: header.salt,
+            file: Some(file),
+            allocated_bytes,
+        }))
+    })()
+    .context("write", Folder::Log, &name)
+}
+
+/// A catalog for a rebuild to fill.
+pub fn empty_catalog(
+    disk: &dyn Disk,
+    listing: &Listing,
+    options: &Options,
+    segment_bytes: u32,
+) -> Result<Catalog> {
+    let file = |&name| Ok(LogFile::new(name, listing::length_bytes(disk, name)?));
+    let files = listing.files.iter().map(file).collect::<Result<_>>()?;
+    Ok(Catalog::new(FileTable::new(files, segment_bytes), options))
+}
+
+/// Removes what transient lanes and unfinished checkpoints left, or everything before a rebuild.
+fn remove_unknown_indexes(
+    disk: &dyn Disk,
+    catalog: &Catalog,
+    mut names: FxHashSet<String>,
+    keep_checkpoint: bool,
+) -> Result<()> {
+    let remove = |name: &str| {
+        disk.remove(Folder::Index, name)
+            .context("remove", Folder::Index, name)
+    };
+    if names.remove(journal::NAME) && !keep_checkpoint {
+        remove(journal::NAME)?;
+    }
+    // File numbers are about to be used again. No older checkpoint may come back and name them.
+    disk.sync_folder(Folder::Index)
+        .context("sync", Folder::Index, "")?;
+    let lanes = catalog.queues.values().flat_map(|queue| &queue.lanes);
+    for file in lanes.flat_map(|lane| &lane.index.files) {
+        names.remove(&file.name());
+    }
+    let mut unknown: Vec<_> = names.into_iter().collect();
+    unknown.retain(|name| {
+        name.ends_with(crate::index::file::SUFFIX) || name.starts_with(journal::NAME)
+    });
+    unknown.sort();
+    unknown.iter().try_for_each(|name| remove(name))
+}
+
+/// Replays `range`, and returns its size. Indexes are written out every `step_bytes`, if given.
+fn replay_log(
+    disk: &dyn Disk,
+    replay: &mut Replay,
+    range: Range<Location>,
+    mut step_bytes: Option<u64>,
+    damage: &mut Vec<Damage>,
+) -> Result<u64> {
+    let table = &replay.catalog.files;
+    let files = &table.all()[table.span(range.start.segment..=range.end.segment)];
+    let total_bytes: u64 = files.iter().map(|file| file.usage.length_bytes).sum();
+    let names: Vec<_> = files.iter().map(|file| file.usage.name).collect();
+    let (mut replayed_bytes, mut flushed_at, mut reported) = (0, 0, Instant::now());
+    for name in names {
+        let offset_in =
+            |bound: Location| (bound.segment == name.last_segment).then_some(bound.offset_bytes);
+        let mut reader = Reader::sealed(disk, name)?;
+        let start = offset_in(range.start).unwrap_or(HEADER_BYTES);
+        let end = offset_in(range.end).unwrap_or(reader.length_bytes());
+        let mut damaged = Vec::new();
+        reader.scan(start..end, |found| {
+            damaged.extend(match found {
+                Found::Record(record, content) => replay
+                    .apply(record, content)
+                    .is_none()
+                    .then(|| record.span()),
+                Found::Damage(range) => Some(range),
+            });
+            Ok(())
+        })?;
+        damage.extend(
+            damaged
+                .into_iter()
+                .map(|range| damage::report(disk, &mut reader, range, None)),
+        );
+
+        replayed_bytes += u64::from(end.saturating_sub(start));
+        if step_bytes.is_some_and(|step| replayed_bytes - flushed_at >= step) {
+            flushed_at = replayed_bytes;
+            if let Err(error) = flush_indexes(disk, &mut replay.catalog) {
+                tracing::warn!("{error}; keeping the rebuilt indexes in memory for now");
+                step_bytes = None;
+            }
+        }
+        if reported.elapsed() >= PROGRESS_INTERVAL {
+            reported = Instant::now();
+            tracing::info!(
+                "recovering: read {} of {} MiB of the log",
+                replayed_bytes >> 20,
+                total_bytes >> 20
+            );
+        }
+    }
+    Ok(replayed_bytes)
+}
+
+fn flush_indexes(disk: &dyn Disk, catalog: &mut Catalog) -> Result<()> {
+    let mut flushes = Vec::new();
+    for queue in catalog.queues.values() {
+        flushes.extend(queue.lanes.iter().filter_map(|lane| {
+            let next_number = &mut catalog.next_index_number;
+            Flush::plan(
+                (queue.id, lane.id),
+                &lane.index,
+                catalog.file_pages_max,
+                next_number,
+            )
+        }));
+    }
+    Flush::write_all(disk, &flushes)?;
+    catalog.apply_flushes(&flushes);
+    Ok(())
+}

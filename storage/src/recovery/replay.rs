@@ -1,0 +1,146 @@
+//! Applies the log's records to a catalog: the tail after a checkpoint, or all of them.
+
+use crate::catalog::Catalog;
+use crate::index::page::Entry;
+use crate::log::Extent;
+use crate::log::control::{Control, LaneState, NUMBER_MAX, Roster};
+use crate::log::frame::Kind;
+use crate::log::reader::Record;
+use crate::log::record::{MessageRecord, Place};
+use crate::queue::{Chore, Queue};
+use crate::sequence_set::SequenceSet;
+use crate::{LaneId, QueueId};
+
+pub struct Replay {
+    pub catalog: Catalog,
+    /// The last record was [`Control::Stopped`].
+    pub stopped: bool,
+    places: Vec<Place>,
+}
+
+impl Replay {
+    pub fn new(catalog: Catalog) -> Self {
+        Self {
+            catalog,
+            stopped: false,
+            places: Vec::new(),
+        }
+    }
+
+    /// Applies a record. `None` means that it makes no sense, although its checksum is right.
+    #[inline]
+    pub fn apply(&mut self, record: Record, content: &[u8]) -> Option<()> {
+        self.stopped = false;
+        match record.kind {
+            Kind::Message => self.apply_message(record.extent, content),
+            _ => Control::decode(content).map(|control| self.apply_control(record.extent, control)),
+        }
+    }
+
+    fn apply_message(&mut self, extent: Extent, content: &[u8]) -> Option<()> {
+        let message = MessageRecord::decode(content, &mut self.places)?;
+        if (self.places.iter()).any(|place| place.queue.0.max(place.sequence) >= NUMBER_MAX - 1) {
+            return None;
+        }
+        let (holders, mut held) = (self.places.len() as u32, 0);
+        let page_entries_max = self.catalog.page_entries_max;
+        for place in self.places.iter().filter(|place| place.lane.is_durable()) {
+            let Some(queue) = touch(&mut self.catalog, place.queue) else {
+                continue;
+            };
+            let at = queue.search_or_add(place.lane);
+            let lane = &mut queue.lanes[at];
+            if place.sequence >= lane.next_sequence {
+                let entry = Entry::new(place, &message, extent, holders);
+                lane.next_sequence = place.sequence + 1;
+                lane.body_bytes += u64::from(entry.body_bytes);
+                lane.note_logged(&entry, page_entries_max);
+                held += 1;
+            }
+        }
+        self.catalog.files.claim(extent, holders, held, 0);
+        Some(())
+    }
+
+    fn apply_control(&mut self, extent: Extent, control: Control<'_>) {
+        let catalog = &mut self.catalog;
+        match control {
+            Control::Queue {
+                id,
+                metadata,
+                lanes,
+            } => {
+                let Some(queue) = touch(catalog, id) else {
+                    return;
+                };
+                queue.metadata = metadata.into();
+                queue.needs_restating = false;
+                lanes.iter().for_each(|state| restate(queue, state));
+                let mut anchor = std::mem::replace(&mut queue.anchor, extent);
+                catalog.files.move_anchor(&mut anchor, extent);
+            }
+            Control::Removed {
+                queue,
+                lane,
+                ranges,
+                body_bytes,
+            } => {
+                if let Some(queue) = touch(catalog, queue) {
+                    remove(queue, lane, &ranges, body_bytes);
+                }
+            }
+            Control::Definition { id, bytes } => catalog.set_definition(id, &bytes, extent),
+            Control::Deleted { id } => {
+                catalog.enroll(id);
+                catalog.delete(id);
+            }
+            Control::Roster(roster) => apply_roster(catalog, &roster, extent),
+            Control::Stopped => self.stopped = true,
+        }
+    }
+}
+
+/// The queue that a record is for. In a rebuild its anchor may come after its messages, so any
+/// record makes the queue, and a later one fills it in or deletes it.
+#[inline]
+fn touch(catalog: &mut Catalog, id: QueueId) -> Option<&mut Queue> {
+    if !catalog.queues.contains_key(&id) {
+        catalog.enroll(id.0);
+    }
+    let new = || Box::new(Queue::new(id, true, Box::default()));
+    let queue = catalog.queues.entry(id).or_insert_with(new);
+    catalog.chores.add(Chore::Checkpoint, queue);
+    (!queue.deleted).then_some(&mut **queue)
+}
+
+fn restate(queue: &mut Queue, state: &LaneState<'_>) {
+    let at = queue.search_or_add(state.lane);
+    let lane = &mut queue.lanes[at];
+    lane.retire(&lane.live.without(&state.live));
+    lane.next_sequence = lane.next_sequence.max(state.next_sequence);
+    lane.taken_below = lane.taken_below.max(state.taken_below);
+    lane.body_bytes = state.body_bytes;
+}
+
+fn remove(queue: &mut Queue, lane: LaneId, ranges: &[std::ops::Range<u64>], body_bytes: u64) {
+    queue.needs_restating = true;
+    let at = queue.search_or_add(lane);
+    let lane = &mut queue.lanes[at];
+    for range in ranges {
+        lane.unreleased.insert_all(&lane.live.within(range.clone()));
+        lane.live.remove_range(range.clone());
+        // A removal can outlive its message. That number must not be given to another.
+        lane.next_sequence = lane.next_sequence.max(range.end);
+    }
+    lane.body_bytes = body_bytes;
+}
+
+fn apply_roster(catalog: &mut Catalog, roster: &Roster, extent: Extent) {
+    let gone: SequenceSet = (catalog.roster.ids.within(0..roster.next_id)).without(&roster.ids);
+    gone.iter_from(0).for_each(|id| catalog.delete(id));
+    catalog.roster.next_id = catalog.roster.next_id.max(roster.next_id);
+    catalog.roster.crashed_at = roster.crashed_at;
+    catalog
+        .files
+        .move_anchor(&mut catalog.roster_anchor, extent);
+}

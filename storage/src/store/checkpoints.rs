@@ -1,0 +1,332 @@
+//! The checkpoint cycle, which bounds recovery and lets space be reclaimed.
+//!
+//! The order is what makes it safe:
+//!
+//! 1. *Capture*, at the end of a batch. Restate in the log whatever has changed since its anchor,
+//!    and note which files are dead or sparse.
+//! 2. Wait until the log is synced that far. From then on a rebuild needs nothing in the dead files.
+//! 3. Write and sync the index pages, and only then the increment that names them.
+//! 4. Remove the dead files and compact the sparse ones.
+//!
+//! Step 4 follows even if step 3 fails, or a full disk could never be emptied. A start notices that
+//! an old checkpoint no longer fits the log, and rebuilds.
+
+use super::Store;
+use super::compaction::Round;
+use crate::checkpoint::image::{Image, Increment, LaneImage, SUMMARY_ID, Summary};
+use crate::checkpoint::journal::Journal;
+use crate::disk::{Disk, Folder, Worker};
+use crate::error::Result;
+use crate::index::file::IndexFile;
+use crate::index::flush::Flush;
+use crate::log::Extent;
+use crate::log::files::Pin;
+use crate::log::writer::Writer;
+use crate::queue::{Chore, Queue};
+use crate::{QueueId, Ticket};
+use std::borrow::Cow;
+use std::time::Duration;
+
+/// A checkpoint is due after this many segments' worth of log.
+const INTERVAL_SEGMENTS: u64 = 2;
+/// With many busy queues a checkpoint is large, and waits for this many times its size in log.
+const LOG_PER_CHECKPOINT: u64 = 8;
+/// Publishers wait once the tail is this many intervals long.
+const LAG_INTERVALS_MAX: u64 = 4;
+/// Changes too small to make a checkpoint due get one after this.
+const DELAY_MIN: Duration = Duration::from_secs(1);
+/// Replaying a message costs about as much as reading this much more log.
+const MESSAGE_COST_BYTES: u64 = 32;
+/// Syncing an index file costs about as much as writing this much checkpoint.
+const INDEX_FILE_COST_BYTES: u64 = 16 << 10;
+
+/// What a message adds to the time that a recovery takes.
+#[inline]
+pub(super) fn replay_cost(extent: Extent, holders: u32) -> u64 {
+    u64::from(extent.record_bytes) + MESSAGE_COST_BYTES * u64::from(holders)
+}
+
+enum Phase {
+    Idle,
+    AwaitingLog(Ticket, Box<Plan>),
+    /// The worker has a checkpoint, or an index file to rebuild.
+    Working,
+}
+
+#[derive(Default)]
+struct Plan {
+    increment: Increment,
+    flushes: Vec<Flush>,
+    dead_indexes: Vec<IndexFile>,
+    dead_files: Vec<Pin>,
+    round: Option<Round>,
+}
+
+pub struct Checkpoints {
+    /// The log since the last capture, weighted by what it costs to replay.
+    pub tail_bytes: u64,
+    /// The records removed since then. Enough of them are worth a checkpoint too.
+    freed_bytes: u64,
+    interval_bytes: u64,
+    journal: Option<Journal>,
+    phase: Phase,
+    requested: bool,
+    /// Something has changed that no list of chores shows.
+    pub stale: bool,
+    delay: Duration,
+    due: Option<Duration>,
+    closing: bool,
+}
+
+impl Checkpoints {
+    pub fn new(journal: Option<Journal>, segment_bytes: u32) -> Self {
+        Self {
+            tail_bytes: 0,
+            freed_bytes: 0,
+            interval_bytes: INTERVAL_SEGMENTS * u64::from(segment_bytes),
+            journal,
+            phase: Phase::Idle,
+            requested: false,
+            stale: true,
+            delay: DELAY_MIN,
+            due: None,
+            closing: false,
+        }
+    }
+
+    #[inline]
+    pub fn note_freed(&mut self, record_bytes: u32) {
+        self.freed_bytes += u64::from(record_bytes);
+    }
+
+    #[inline]
+    pub fn is_lagging(&self) -> bool {
+        self.tail_bytes > LAG_INTERVALS_MAX * self.interval_bytes
+    }
+}
+
+impl Store {
+    /// Starts a checkpoint at the next commit, instead of when one is due.
+    pub fn request_checkpoint(&mut self) {
+        self.checkpoints.requested = true;
+    }
+
+    fn has_changes(&self) -> bool {
+        self.checkpoints.stale
+            || self.catalog.chores.has(Chore::Checkpoint)
+            || !self.catalog.changed_definitions.is_empty()
+    }
+
+    pub(super) fn checkpoint_deadline(&self) -> Option<Duration> {
+        (self.checkpoints.due).filter(|_| matches!(self.checkpoints.phase, Phase::Idle))
+    }
+
+    pub(super) fn checkpoints_are_settled(&self) -> bool {
+        matches!(self.checkpoints.phase, Phase::Idle)
+            && !self.checkpoints.requested
+            && !self.has_changes()
+            && self.reindexing.is_settled()
+            && self.releases_are_settled()
+    }
+
+    /// Takes one last checkpoint, and starts no more background work.
+    pub(super) fn checkpoint_for_close(&mut self) -> Result<()> {
+        let is_idle = |store: &Self| matches!(store.checkpoints.phase, Phase::Idle);
+        self.checkpoints.closing = true;
+        self.block_until(is_idle)?;
+        self.capture();
+        self.block_until(is_idle)
+    }
+
+    pub(super) fn advance_checkpoints(&mut self) {
+        let changed = self.has_changes();
+        let state = &mut self.checkpoints;
+        if matches!(state.phase, Phase::Idle) && !state.closing {
+            state.due = changed.then(|| state.due.unwrap_or(self.now + state.delay));
+            let is_due = state.requested
+                || state.tail_bytes >= state.interval_bytes
+                || state.freed_bytes >= LAG_INTERVALS_MAX * state.interval_bytes
+                || state.due.is_some_and(|due| due <= self.now);
+            // A rebuild goes first, since a consumer may be waiting for it.
+            if self.start_reindexing() {
+                self.checkpoints.phase = Phase::Working;
+            } else if is_due {
+                self.capture();
+            }
+        }
+        let (phase, durable) = (&mut self.checkpoints.phase, self.writer.durable());
+        if matches!(phase, Phase::AwaitingLog(ticket, _) if *ticket <= durable)
+            && let Phase::AwaitingLog(_, plan) = std::mem::replace(phase, Phase::Working)
+        {
+            let (journal, slack_bytes) = (self.checkpoints.journal, self.segment_bytes / 16);
+            self.spawn(
+                Worker::Checkpoints,
+                move |disk| {
+                    let outcome = write(disk, &plan, journal, slack_bytes);
+                    (plan, outcome)
+                },
+                |store, (plan, outcome)| store.checkpoint_written(*plan, outcome),
+            );
+        }
+    }
+
+    pub(super) fn end_index_work(&mut self) {
+        self.checkpoints.phase = Phase::Idle;
+    }
+
+    fn capture(&mut self) {
+        self.log_removals();
+        let changed = self.catalog.chores.take(Chore::Checkpoint);
+        for &id in &changed {
+            if self
+                .catalog
+                .queues
+                .get(&id)
+                .is_some_and(|queue| queue.needs_restating)
+            {
+                self.restate(id, Writer::append_control);
+            }
+        }
+        if self.catalog.roster_needs_restating {
+            self.restate_roster();
+        }
+        self.end_batch();
+        let (resume, resume_salt) = self.writer.position();
+
+        let mut plan = Box::new(Plan::default());
+        plan.dead_indexes = self.reindexing.take_replaced();
+        changed
+            .into_iter()
+            .for_each(|id| self.capture_queue(id, &mut plan));
+        let catalog = &mut self.catalog;
+        for id in std::mem::take(&mut catalog.changed_definitions) {
+            let image = catalog
+                .definitions
+                .get(&id)
+                .map(|definition| Image::Definition {
+                    bytes: Cow::Borrowed(&definition.bytes),
+                    anchor: definition.anchor,
+                });
+            plan.increment.add(id.0, image.as_ref());
+        }
+        catalog.files.extend_to(resume.segment);
+        plan.dead_files = catalog.files.take_dead(resume.segment);
+        let summary = Summary {
+            resume,
+            resume_salt,
+            roster: catalog.roster.clone(),
+            roster_anchor: catalog.roster_anchor,
+            next_index_number: catalog.next_index_number,
+            files: catalog.files.all().iter().map(|file| file.usage).collect(),
+        };
+        plan.increment.add(SUMMARY_ID, Some(&summary));
+        if !self.checkpoints.closing {
+            plan.round = self.plan_compaction(resume.segment);
+        }
+
+        let cost_bytes =
+            plan.increment.parts.len() as u64 + INDEX_FILE_COST_BYTES * plan.flushes.len() as u64;
+        let state = &mut self.checkpoints;
+        state.interval_bytes =
+            (INTERVAL_SEGMENTS * self.segment_bytes).max(LOG_PER_CHECKPOINT * cost_bytes);
+        state.delay = DELAY_MIN.max(Duration::from_micros(plan.increment.parts.len() as u64));
+        (state.tail_bytes, state.freed_bytes, state.due) = (0, 0, None);
+        (state.requested, state.stale) = (false, false);
+        state.phase = Phase::AwaitingLog(self.writer.issued(), plan);
+    }
+
+    fn capture_queue(&mut self, id: QueueId, plan: &mut Plan) {
+        let catalog = &mut self.catalog;
+        let Some(queue) = catalog.queues.get_mut(&id) else {
+            return;
+        };
+        queue.start(Chore::Checkpoint);
+        let first_flush = plan.flushes.len();
+        for lane in &mut queue.lanes {
+            let at = (id, lane.id);
+            let (index, held) = lane.index_and_held();
+            plan.dead_indexes.extend(index.take_dead_files(held));
+            self.reindexing.consider(at, index, held);
+            index.thin(held, catalog.page_entries_max);
+            let next_number = &mut catalog.next_index_number;
+            plan.flushes
+                .extend(Flush::plan(at, index, catalog.file_pages_max, next_number));
+        }
+        let is_gone = queue.deleted && queue.lanes.iter().all(|lane| lane.unreleased.is_empty());
+        if queue.durable {
+            let image = (!is_gone).then(|| image_of(queue, &plan.flushes[first_flush..]));
+            plan.increment.add(id.0, image.as_ref());
+        }
+        if is_gone {
+            catalog.queues.remove(&id);
+        }
+    }
+
+    fn checkpoint_written(&mut self, plan: Plan, outcome: Outcome) {
+        self.checkpoints.phase = Phase::Idle;
+        let journal = outcome.and_then(|(index_bytes, journal)| {
+            self.catalog.apply_flushes(&plan.flushes);
+            self.counters.written_bytes += index_bytes;
+            journal
+        });
+        match journal {
+            Ok((journal, written_bytes)) => {
+                self.checkpoints.journal = Some(journal);
+                self.counters.checkpoints += 1;
+                self.counters.written_bytes += written_bytes;
+            }
+            Err(error) => {
+                if self.checkpoints.journal.take().is_some() {
+                    tracing::warn!("{error}; until a checkpoint succeeds, a restart takes longer");
+                }
+                self.catalog.mark_all_changed();
+                self.checkpoints.stale = true;
+            }
+        }
+        self.retire(plan.dead_files);
+        if let Some(round) = plan.round {
+            self.start_compaction(round);
+        }
+    }
+}
+
+/// The size of the index pages written, and then how the increment fared.
+type Outcome = Result<(u64, Result<(Journal, u64)>)>;
+
+fn write(disk: &dyn Disk, plan: &Plan, journal: Option<Journal>, slack_bytes: u64) -> Outcome {
+    let outcome = Flush::write_all(disk, &plan.flushes).map(|index_bytes| {
+        let journal = match journal {
+            Some(journal) => journal.add(disk, &plan.increment.parts, slack_bytes),
+            None => Journal::create(disk, &plan.increment.parts),
+        };
+        (index_bytes, journal)
+    });
+    for name in plan.dead_indexes.iter().map(IndexFile::name) {
+        if let Err(error) = disk.remove(Folder::Index, &name) {
+            tracing::warn!("cannot remove {name}, and the next start will: {error}");
+        }
+    }
+    outcome
+}
+
+/// A queue as it will be once `flushes` are written.
+fn image_of<'a>(queue: &'a Queue, flushes: &[Flush]) -> Image<'a> {
+    let lanes = queue.durable_lanes().map(|lane| {
+        let mut files = lane.index.files.clone();
+        for flush in flushes.iter().filter(|flush| flush.lane == lane.id) {
+            flush.apply_to_files(&mut files);
+        }
+        LaneImage {
+            state: lane.state(),
+            unreleased: Cow::Borrowed(&lane.unreleased),
+            files,
+            open_page: lane.index.tail.last().map(Cow::Borrowed),
+        }
+    });
+    Image::Queue {
+        metadata: Cow::Borrowed(&queue.metadata),
+        anchor: queue.anchor,
+        deleted: queue.deleted,
+        lanes: lanes.collect(),
+    }
+}
