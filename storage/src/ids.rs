@@ -65,6 +65,12 @@ impl From<QueueId> for u64 {
     }
 }
 
+impl From<DefinitionId> for u64 {
+    fn from(id: DefinitionId) -> Self {
+        id.0
+    }
+}
+
 impl fmt::Display for QueueId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)

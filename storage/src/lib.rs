@@ -35,6 +35,7 @@ mod error;
 mod header;
 mod ids;
 mod index;
+pub mod inspect;
 mod log;
 mod memory;
 mod message;

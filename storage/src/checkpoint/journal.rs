@@ -70,6 +70,12 @@ impl Contents {
         (parts, journal)
     }
 
+    /// Whether a whole increment lies somewhere after the end of `journal`.
+    pub fn has_increment_past(&self, journal: Journal) -> bool {
+        (journal.length_bytes as usize..self.bytes.len())
+            .any(|offset| self.increment_at(offset).is_some())
+    }
+
     fn increment_at(&self, offset: usize) -> Option<&[u8]> {
         let seed = frame::seed(self.header.salt, offset as u32);
         let rest = self.bytes.get(offset..)?;
@@ -166,6 +172,12 @@ impl Journal {
         };
         Ok((journal, length_bytes))
     }
+}
+
+/// Removes the checkpoint, so that the next start rebuilds everything from the log.
+pub fn remove(disk: &dyn Disk) -> Result<()> {
+    disk.remove(Folder::Index, NAME)
+        .context("remove", Folder::Index, NAME)
 }
 
 fn changed() -> io::Error {

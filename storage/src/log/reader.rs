@@ -9,6 +9,7 @@ use super::{Extent, Location};
 use crate::disk::{Access, AlignedBuffer, BLOCK_BYTES, Disk, File, Folder, Map};
 use crate::error::{Context, Result};
 use crate::header::{HEADER_BYTES, Header};
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -120,6 +121,16 @@ impl Reader {
 
     pub fn length_bytes(&self) -> u32 {
         self.length_bytes
+    }
+
+    /// The part of this file that lies in `range` of the log. Neither bound is inside a pack.
+    pub fn offsets_of(&self, range: Range<Location>) -> Range<u32> {
+        let offset = |bound: Location| match bound.segment.cmp(&self.name.last_segment) {
+            Ordering::Less => HEADER_BYTES,
+            Ordering::Equal => bound.offset_bytes,
+            Ordering::Greater => self.length_bytes,
+        };
+        offset(range.start)..offset(range.end)
     }
 
     pub fn prefetch(&self, range: Range<u32>) {

@@ -323,6 +323,15 @@ impl Writer {
         self.end_batch();
     }
 
+    /// Ends the segment early, so that all written so far is in sealed files.
+    pub fn seal_segment(&mut self) {
+        if !self.has_open_write() {
+            self.open_write(WRITE_HEADER_BYTES);
+        }
+        self.close_write(false, true);
+        self.vouch();
+    }
+
     /// Hands the disk as many closed writes as it can take.
     pub fn start_writes(&mut self) {
         while self.started < self.closed.len().min(WRITES_IN_FLIGHT_MAX) {

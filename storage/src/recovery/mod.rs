@@ -20,7 +20,7 @@ use crate::header::HEADER_BYTES;
 use crate::index::flush::Flush;
 use crate::log::files::{FileTable, LogFile};
 use crate::log::name::FileName;
-use crate::log::reader::{Found, Reader};
+use crate::log::reader::Reader;
 use crate::log::segments::{self, Recipe};
 use crate::log::writer::Segment;
 use crate::log::{Location, damage};
@@ -299,29 +299,12 @@ fn replay_log(
     let names: Vec<_> = files.iter().map(|file| file.usage.name).collect();
     let (mut replayed_bytes, mut flushed_at, mut reported) = (0, 0, Instant::now());
     for name in names {
-        let offset_in =
-            |bound: Location| (bound.segment == name.last_segment).then_some(bound.offset_bytes);
         let mut reader = Reader::sealed(disk, name)?;
-        let start = offset_in(range.start).unwrap_or(HEADER_BYTES);
-        let end = offset_in(range.end).unwrap_or(reader.length_bytes());
-        let mut damaged = Vec::new();
-        reader.scan(start..end, |found| {
-            damaged.extend(match found {
-                Found::Record(record, content) => replay
-                    .apply(record, content)
-                    .is_none()
-                    .then(|| record.span()),
-                Found::Damage(range) => Some(range),
-            });
-            Ok(())
-        })?;
-        damage.extend(
-            damaged
-                .into_iter()
-                .map(|range| damage::report(disk, &mut reader, range, None)),
-        );
-
-        replayed_bytes += u64::from(end.saturating_sub(start));
+        let offsets = reader.offsets_of(range.clone());
+        replayed_bytes += offsets.len() as u64;
+        for damaged in replay.apply_file(&mut reader, offsets)? {
+            damage.push(damage::report(disk, &mut reader, damaged, None));
+        }
         if step_bytes.is_some_and(|step| replayed_bytes - flushed_at >= step) {
             flushed_at = replayed_bytes;
             if let Err(error) = flush_indexes(disk, &mut replay.catalog) {

@@ -1,15 +1,17 @@
 //! Applies the log's records to a catalog: the tail after a checkpoint, or all of them.
 
 use crate::catalog::Catalog;
+use crate::error::Result;
 use crate::index::page::Entry;
 use crate::log::Extent;
 use crate::log::control::{Control, LaneState, NUMBER_MAX, Roster};
 use crate::log::frame::Kind;
-use crate::log::reader::Record;
+use crate::log::reader::{Found, Reader, Record};
 use crate::log::record::{MessageRecord, Place};
 use crate::queue::{Chore, Queue};
 use crate::sequence_set::SequenceSet;
 use crate::{LaneId, QueueId};
+use std::ops::Range;
 
 pub struct Replay {
     pub catalog: Catalog,
@@ -27,9 +29,28 @@ impl Replay {
         }
     }
 
+    /// Applies the records in `offsets`, and returns the damaged stretches.
+    pub fn apply_file(
+        &mut self,
+        reader: &mut Reader,
+        offsets: Range<u32>,
+    ) -> Result<Vec<Range<u32>>> {
+        let mut damaged = Vec::new();
+        reader.scan(offsets, |found| {
+            damaged.extend(match found {
+                Found::Record(record, content) => {
+                    self.apply(record, content).is_none().then(|| record.span())
+                }
+                Found::Damage(range) => Some(range),
+            });
+            Ok(())
+        })?;
+        Ok(damaged)
+    }
+
     /// Applies a record. `None` means that it makes no sense, although its checksum is right.
     #[inline]
-    pub fn apply(&mut self, record: Record, content: &[u8]) -> Option<()> {
+    fn apply(&mut self, record: Record, content: &[u8]) -> Option<()> {
         self.stopped = false;
         match record.kind {
             Kind::Message => self.apply_message(record.extent, content),
@@ -122,7 +143,7 @@ fn restate(queue: &mut Queue, state: &LaneState<'_>) {
     lane.body_bytes = state.body_bytes;
 }
 
-fn remove(queue: &mut Queue, lane: LaneId, ranges: &[std::ops::Range<u64>], body_bytes: u64) {
+fn remove(queue: &mut Queue, lane: LaneId, ranges: &[Range<u64>], body_bytes: u64) {
     queue.needs_restating = true;
     let at = queue.search_or_add(lane);
     let lane = &mut queue.lanes[at];

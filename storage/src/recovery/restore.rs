@@ -22,6 +22,8 @@ pub struct Restored {
     pub journal: Journal,
     /// Something follows the last whole increment.
     pub journal_torn: bool,
+    /// Another increment does, so the bad one was not cut short by a crash.
+    pub journal_damaged: bool,
 }
 
 /// Why the catalog must be rebuilt from the log.
@@ -71,6 +73,7 @@ pub fn restore(
         catalog,
         resume: summary.resume,
         journal_torn: journal.length_bytes() != contents.length_bytes(),
+        journal_damaged: contents.has_increment_past(journal),
         journal,
     }))
 }

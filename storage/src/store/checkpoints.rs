@@ -121,9 +121,12 @@ impl Store {
         (self.checkpoints.due).filter(|_| matches!(self.checkpoints.phase, Phase::Idle))
     }
 
+    pub(super) fn checkpoint_is_pending(&self) -> bool {
+        self.checkpoints.requested || !matches!(self.checkpoints.phase, Phase::Idle)
+    }
+
     pub(super) fn checkpoints_are_settled(&self) -> bool {
-        matches!(self.checkpoints.phase, Phase::Idle)
-            && !self.checkpoints.requested
+        !self.checkpoint_is_pending()
             && !self.has_changes()
             && self.reindexing.is_settled()
             && self.releases_are_settled()

@@ -8,6 +8,7 @@ use crate::disk::{Folder, Worker};
 use crate::error::{Context, Result};
 use crate::log::compact::{Compacted, Group, Liveness};
 use crate::log::files::LogFile;
+use crate::log::name::FileName;
 use crate::log::pack;
 use crate::{Damage, header};
 use std::ops::Range;
@@ -30,6 +31,8 @@ pub struct Compaction {
     pub lagging: bool,
     /// The reserve is there, or a job is on its way to make it.
     has_reserve: bool,
+    /// Files to pack in the next round however full they are, because they hold damage.
+    forced: Vec<FileName>,
 }
 
 pub struct Round {
@@ -48,6 +51,16 @@ fn is_sparse(file: &LogFile) -> bool {
 }
 
 impl Store {
+    /// Rewrites `files` with only their whole, live records, and blocks until that is done.
+    pub(crate) fn repack(&mut self, files: Vec<FileName>) -> Result<()> {
+        let is_quiet = |store: &Self| store.background.is_idle() && !store.checkpoint_is_pending();
+        self.block_until(is_quiet)?;
+        self.compaction.forced = files;
+        self.writer.seal_segment();
+        self.request_checkpoint();
+        self.block_until(is_quiet)
+    }
+
     /// Chooses what to compact among the files before `segment`.
     pub(super) fn plan_compaction(&mut self, segment: u32) -> Option<Round> {
         if self.compaction.groups_running > 0 {
@@ -61,8 +74,17 @@ impl Store {
         };
         let table = &mut self.catalog.files;
         let files = &table.all()[table.span(0..=segment - 1)];
-        let chosen = choose(files, excess_bytes(files).saturating_sub(allowance_bytes));
-        let spans = group(files, &chosen, self.segment_bytes);
+        let forced = std::mem::take(&mut self.compaction.forced);
+        let spans = if forced.is_empty() {
+            let chosen = choose(files, excess_bytes(files).saturating_sub(allowance_bytes));
+            group(files, &chosen, self.segment_bytes)
+        } else {
+            let is_forced = |&at: &usize| forced.contains(&files[at].usage.name);
+            (0..files.len())
+                .filter(is_forced)
+                .map(|at| at..at + 1)
+                .collect()
+        };
         if spans.is_empty() {
             return None;
         }
@@ -70,7 +92,7 @@ impl Store {
             let sources = &mut table.all_mut()[span];
             sources.iter_mut().for_each(|file| file.compacting = true);
             Group {
-                live_bytes_max: is_doubtful(&sources[0])
+                live_bytes_max: (forced.is_empty() && is_doubtful(&sources[0]))
                     .then_some(sources[0].usage.length_bytes * 3 / 5),
                 claimed_bytes: sources.iter().map(|file| file.claims().whole_bytes).sum(),
                 sources: sources.iter().map(|file| file.pin.clone()).collect(),
