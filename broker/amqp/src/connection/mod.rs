@@ -1,0 +1,318 @@
+//! One client's connection, from the protocol header to the close.
+
+mod channel;
+mod handshake;
+mod heartbeat;
+mod hold;
+mod input;
+mod publish;
+mod requests;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use amq_protocol::protocol::{AMQPClass, connection};
+use bytes::Buf;
+use rustc_hash::FxHashMap;
+use warren_config::Config;
+use warren_core::{Broker, Clock, ConnectionId, Outgoing, Session, Stop};
+
+use crate::exception::{Code, Exception};
+use crate::wire::MethodId;
+use crate::wire::frame::{self, Frame};
+use crate::wire::method::{self, of};
+use channel::Channel;
+use handshake::{Capabilities, Handshake};
+use heartbeat::Heartbeat;
+use hold::Held;
+use publish::BodyFrame;
+
+/// How long a client has to take the last of its output and answer a close.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The other end of a connection.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    /// Its address, for the log.
+    pub address: SocketAddr,
+    /// Whether it is known to be on this machine.
+    pub is_loopback: bool,
+    /// The user that its verified certificate names.
+    pub certificate_user: Option<String>,
+}
+
+/// What the caller should do with the socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Keep serving it.
+    Open,
+    /// Close it once the outgoing bytes are sent.
+    Finished,
+    /// Close it now.
+    TimedOut,
+}
+
+enum State {
+    Opening(Handshake),
+    Running(Session),
+    /// The broker has sent a close, and ignores everything but the answer.
+    Closing,
+    /// No more input matters.
+    Closed,
+}
+
+/// The protocol state of one connection.
+pub struct Connection {
+    id: ConnectionId,
+    config: Arc<Config>,
+    peer: Peer,
+    state: State,
+    status: Status,
+    now: Duration,
+    /// When the handshake or the close must be over.
+    time_limit: Option<Duration>,
+    heartbeat: Heartbeat,
+
+    capabilities: Capabilities,
+    frame_bytes_max: usize,
+    channel_max: u16,
+    /// Channels that the broker has closed are `None` until the client answers.
+    channels: FxHashMap<u16, Option<Channel>>,
+
+    /// Input that could not be acted on yet, which is usually the start of a frame.
+    unread: Vec<u8>,
+    /// Whether `unread` waits for the broker, and not for more input.
+    is_paused: bool,
+    body_frame: Option<BodyFrame>,
+    held: Held,
+    /// Whether the last input had any part of a publish.
+    is_publishing: bool,
+    /// Where the envelope of each message is put together.
+    envelope: Vec<u8>,
+}
+
+impl Connection {
+    /// Joins the broker. `waker` fires when the connection should take a turn without new input.
+    pub fn new(
+        broker: &mut Broker,
+        config: Arc<Config>,
+        peer: Peer,
+        waker: Waker,
+        now: Duration,
+    ) -> Self {
+        Self {
+            id: broker.connect(waker),
+            peer,
+            state: State::Opening(Handshake::ProtocolHeader),
+            status: Status::Open,
+            now,
+            time_limit: Some(now + config.handshake_timeout),
+            heartbeat: Heartbeat::default(),
+            capabilities: Capabilities::default(),
+            frame_bytes_max: config.frame_bytes_max as usize,
+            channel_max: config.channel_max,
+            channels: FxHashMap::default(),
+            unread: Vec::new(),
+            is_paused: false,
+            body_frame: None,
+            held: Held::default(),
+            is_publishing: false,
+            envelope: Vec::new(),
+            config,
+        }
+    }
+
+    /// Acts on `input`, which may be empty, and on the time. If `outgoing` has been sent, it is
+    /// refilled.
+    ///
+    /// Returns whether to take another turn as soon as `outgoing` is sent. Otherwise the next is
+    /// due on input, on the waker, or at [`Self::deadline`].
+    pub fn turn(
+        &mut self,
+        broker: &mut Broker,
+        clock: Clock,
+        input: &[u8],
+        outgoing: &mut Outgoing,
+    ) -> bool {
+        self.now = clock.monotonic;
+        broker.begin_turn(self.id, clock);
+        let was_listening = self.wants_input(broker.has_credit());
+        self.heartbeat.observe(
+            self.now,
+            !input.is_empty(),
+            was_listening,
+            outgoing.remaining(),
+        );
+        match broker.stop() {
+            Some(stop) if matches!(self.state, State::Opening(_) | State::Running(_)) => {
+                let exception = match stop {
+                    Stop::Shutdown => Code::ConnectionForced
+                        .because("broker forced connection closure with reason 'shutdown'"),
+                    Stop::Failure(_) => Code::InternalError.because("the message store has failed"),
+                };
+                self.close(broker, &exception, MethodId::NONE);
+            }
+            _ => {}
+        }
+
+        self.receive(broker, input);
+        if self.held.is_blocking() || (self.is_publishing && !broker.has_credit()) {
+            broker.await_admission(self.id);
+        }
+
+        let is_idle = !outgoing.has_remaining();
+        let mut again = broker.end_turn(self.id, outgoing);
+        // What has just been handed over may be what the input was waiting for.
+        again |= self.is_paused && is_idle && outgoing.has_remaining();
+        // Around the broker's output, which may be held for a sync.
+        if self
+            .heartbeat
+            .should_beat(self.now, outgoing.has_remaining())
+        {
+            outgoing.buffer().extend_from_slice(&frame::HEARTBEAT_FRAME);
+        }
+        self.heartbeat.note_unsent(outgoing.remaining());
+        self.status = self.find_status(broker);
+        again
+    }
+
+    /// Whether to read from the socket, given what [`Broker::has_credit`] last said.
+    pub fn wants_input(&self, has_credit: bool) -> bool {
+        match self.state {
+            State::Running(_) if self.is_paused => false,
+            State::Running(_) if self.held.is_blocking() => !self.is_saturated(),
+            State::Running(_) => has_credit || !self.is_publishing,
+            State::Opening(_) | State::Closing | State::Closed => true,
+        }
+    }
+
+    /// While an alarm keeps the connection from being read, its heartbeats cannot be seen. This is
+    /// then the time after which the transport should give up on a peer that does not answer.
+    pub fn transport_timeout(&self) -> Option<Duration> {
+        self.heartbeat.timeout().filter(|_| self.is_saturated())
+    }
+
+    /// When to take a turn even if nothing happens. It does not move with traffic.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.time_limit
+            .into_iter()
+            .chain(self.heartbeat.deadline())
+            .min()
+    }
+
+    /// What to do with the socket after the last turn.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Leaves the broker, which requeues what the client has not settled.
+    pub fn disconnect(self, broker: &mut Broker, clock: Clock) {
+        if matches!(self.state, State::Running(_)) && self.status == Status::Open {
+            tracing::warn!(peer = %self.peer.address, "the client went away without closing its connection");
+        }
+        broker.disconnect(self.id, clock);
+    }
+
+    fn find_status(&self, broker: &Broker) -> Status {
+        if self.time_limit.is_some_and(|limit| limit <= self.now) {
+            if matches!(self.state, State::Opening(_)) {
+                tracing::warn!(peer = %self.peer.address, "closing a connection: its handshake timed out");
+            }
+            Status::TimedOut
+        } else if self.heartbeat.has_expired(self.now) {
+            tracing::warn!(peer = %self.peer.address, "closing a connection: it missed its heartbeats");
+            Status::TimedOut
+        } else if matches!(self.state, State::Closed) && !broker.has_output(self.id) {
+            Status::Finished
+        } else {
+            Status::Open
+        }
+    }
+
+    fn send(&self, broker: &mut Broker, channel: u16, method: AMQPClass) {
+        method::write(broker.output(self.id), channel, method);
+    }
+
+    /// Handles a frame on channel 0.
+    fn control(&mut self, broker: &mut Broker, frame: Frame<'_>) -> Result<(), Exception> {
+        use connection::AMQPMethod::{Close, UpdateSecret};
+
+        if frame.head.kind != frame::METHOD {
+            let kind = frame.head.kind;
+            return Err(Code::UnexpectedFrame.because(format!("type {kind} on channel 0")));
+        }
+        match (method::parse(frame)?, &self.state) {
+            (AMQPClass::Connection(Close(_)), _) => {
+                tracing::info!(peer = %self.peer.address, "the client closed its connection");
+                broker.flush();
+                self.enter_closing_state(broker, State::Closed);
+                self.send(broker, 0, of!(Connection, connection, CloseOk));
+            }
+            (AMQPClass::Connection(method), State::Opening(_)) => {
+                self.shake_hands(broker, method)?
+            }
+            // Passwords do not expire, so there is nothing to renew.
+            (AMQPClass::Connection(UpdateSecret(_)), _) => {
+                self.send(broker, 0, of!(Connection, connection, UpdateSecretOk));
+            }
+            _ => return Err(self.unexpected_method()),
+        }
+        Ok(())
+    }
+
+    fn unexpected_method(&self) -> Exception {
+        let state = match self.state {
+            State::Opening(_) => "opening",
+            _ => "running",
+        };
+        Code::ChannelError.because(format!("unexpected method in connection state {state}"))
+    }
+
+    /// Handles a frame that comes after the broker's close.
+    fn await_close_ok(&mut self, broker: &mut Broker, frame: Frame<'_>) {
+        match (frame.head.channel, frame.method_id()) {
+            (0, MethodId::CONNECTION_CLOSE) => {
+                self.send(broker, 0, of!(Connection, connection, CloseOk));
+                self.state = State::Closed;
+            }
+            (0, MethodId::CONNECTION_CLOSE_OK) => self.state = State::Closed,
+            _ => {}
+        }
+    }
+
+    /// Closes the connection from the broker's side, blaming the method `cause`.
+    fn close(&mut self, broker: &mut Broker, exception: &Exception, cause: MethodId) {
+        if matches!(
+            self.state,
+            State::Opening(Handshake::ProtocolHeader) | State::Closing | State::Closed
+        ) {
+            return self.enter_closing_state(broker, State::Closed);
+        }
+        let text = exception.to_string();
+        if broker.stop().is_none() {
+            tracing::warn!(peer = %self.peer.address, "closing a connection: {text:?}");
+        }
+        broker.flush();
+        self.enter_closing_state(broker, State::Closing);
+        let close = connection::Close {
+            reply_code: exception.code as u16,
+            reply_text: method::short(&text),
+            class_id: cause.0,
+            method_id: cause.1,
+        };
+        self.send(broker, 0, of!(Connection, connection, Close, close));
+    }
+
+    fn enter_closing_state(&mut self, broker: &mut Broker, state: State) {
+        // First, because clients declare their exclusive queues again as soon as they see a close.
+        broker.end_session(self.id);
+        self.channels.clear();
+        self.held = Held::default();
+        self.heartbeat = Heartbeat::default();
+        self.is_publishing = false;
+        self.time_limit = Some(self.now + CLOSE_TIMEOUT);
+        self.state = state;
+    }
+}

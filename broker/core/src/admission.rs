@@ -1,0 +1,55 @@
+//! When publishers must wait: briefly for the store's credit, or for an alarm to clear.
+
+use rustc_hash::FxHashSet;
+use warren_storage::Alarms;
+
+use crate::broker::Broker;
+use crate::connection::ConnectionId;
+
+/// The connections that wait to publish.
+#[derive(Default)]
+pub(crate) struct Admission {
+    waiting: FxHashSet<ConnectionId>,
+    alarms: Option<Alarms>,
+}
+
+impl Admission {
+    pub fn forget(&mut self, connection: ConnectionId) {
+        self.waiting.remove(&connection);
+    }
+}
+
+impl Broker {
+    /// The alarms in force. While there is one, a front end starts no new publish, and keeps
+    /// serving consumers.
+    pub fn alarms(&self) -> Alarms {
+        self.store.alarms()
+    }
+
+    /// Whether the store keeps up. While it does not, a front end may publish what it has already
+    /// read, and reads no more from a connection that publishes.
+    pub fn has_credit(&self) -> bool {
+        self.store.has_credit()
+    }
+
+    /// Wakes `connection` when the alarms change, or when there is credit and no alarm.
+    pub fn await_admission(&mut self, connection: ConnectionId) {
+        self.admission.waiting.insert(connection);
+    }
+
+    pub(crate) fn review_admission(&mut self) {
+        let alarms = self.alarms();
+        let changed = self.admission.alarms.replace(alarms) != Some(alarms);
+        let is_open = self.has_credit() && !alarms.any();
+        if self.admission.waiting.is_empty() || !(changed || is_open) {
+            return;
+        }
+        // The first few may use up the credit, so those who have waited longest go first.
+        let waiting = self.admission.waiting.drain();
+        let mut waiting: Vec<_> = waiting.map(|id| &self.connections[id]).collect();
+        waiting.sort_unstable_by_key(|connection| connection.last_publish);
+        for connection in waiting {
+            connection.bell.ring_anyway();
+        }
+    }
+}

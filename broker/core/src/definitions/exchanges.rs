@@ -1,0 +1,141 @@
+//! Adding and removing exchanges.
+
+use std::collections::HashMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use warren_routing::{Bindings, ExchangeKind, Table};
+use warren_storage::DefinitionId;
+
+use super::{
+    Arguments, Command, Destination, ExchangeDefinition, Origin, VhostKey, check_name_length,
+};
+use crate::broker::Broker;
+use crate::error::BrokerError;
+
+const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+
+/// The name and kind of the exchanges that every vhost has, and whether each is internal.
+const BUILT_IN: [(&str, ExchangeKind, bool); 7] = [
+    ("", ExchangeKind::Direct, false),
+    ("amq.direct", ExchangeKind::Direct, false),
+    ("amq.fanout", ExchangeKind::Fanout, false),
+    ("amq.topic", ExchangeKind::Topic, false),
+    ("amq.headers", ExchangeKind::Headers, false),
+    ("amq.match", ExchangeKind::Headers, false),
+    ("amq.rabbitmq.trace", ExchangeKind::Topic, true),
+];
+
+slotmap::new_key_type! {
+    pub(crate) struct ExchangeKey;
+}
+
+/// The bindings between two ends, by key and sorted arguments, with where each is stored.
+pub(super) type BindingRecords = HashMap<(String, Table), Option<DefinitionId>>;
+
+pub(crate) struct Exchange {
+    pub definition: ExchangeDefinition,
+    pub vhost: VhostKey,
+    pub alternate: Option<String>,
+    pub bindings: Bindings<Destination>,
+    pub(super) records: FxHashMap<Destination, BindingRecords>,
+    /// The exchanges that have bindings to this one.
+    pub(super) sources: FxHashSet<ExchangeKey>,
+    id: Option<DefinitionId>,
+}
+
+impl ExchangeDefinition {
+    pub(super) fn alternate(&self) -> Result<Option<&str>, BrokerError> {
+        self.checked_arguments().exchange_name(ALTERNATE_EXCHANGE)
+    }
+
+    fn checked_arguments(&self) -> Arguments<'_> {
+        Arguments {
+            table: &self.arguments,
+            resource: self.resource(),
+        }
+    }
+
+    fn check_equivalent(&self, current: &Self) -> Result<(), BrokerError> {
+        let received = self.checked_arguments();
+        received.check_same("type", self.kind, current.kind)?;
+        received.check_same("durable", self.durable, current.durable)?;
+        received.check_same("auto_delete", self.auto_delete, current.auto_delete)?;
+        received.check_same("internal", self.internal, current.internal)?;
+        received.check_agrees(ALTERNATE_EXCHANGE, &current.arguments)
+    }
+}
+
+impl Broker {
+    pub(super) fn put_exchange(
+        &mut self,
+        origin: Origin,
+        definition: &ExchangeDefinition,
+    ) -> Result<(), BrokerError> {
+        let vhost = self.definitions.vhost_key(&definition.vhost)?;
+        if let Some(&key) = self.definitions.vhosts[vhost]
+            .exchanges
+            .get(&definition.name)
+        {
+            return definition.check_equivalent(&self.definitions.exchanges[key].definition);
+        }
+        check_name_length("exchange name", &definition.name)?;
+        let key = self.add_exchange(vhost, definition.clone())?;
+        if definition.durable {
+            let id = self.keep(origin, None, &Command::DeclareExchange(definition.clone()));
+            self.definitions.exchanges[key].id = Some(id);
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_built_in_exchanges(&mut self, vhost: VhostKey) {
+        for (name, kind, internal) in BUILT_IN {
+            let definition = ExchangeDefinition {
+                vhost: self.definitions.vhosts[vhost].name.clone(),
+                name: name.to_owned(),
+                kind,
+                durable: true,
+                auto_delete: false,
+                internal,
+                arguments: Table::new(),
+            };
+            self.add_exchange(vhost, definition)
+                .expect("it has no arguments to be wrong");
+        }
+    }
+
+    /// Removes exchanges, and in turn each auto-delete exchange that this leaves unbound.
+    pub(super) fn remove_exchanges(&mut self, mut doomed: Vec<ExchangeKey>) {
+        while let Some(key) = doomed.pop() {
+            let Some(exchange) = self.definitions.exchanges.get(key) else {
+                continue;
+            };
+            for destination in Vec::from_iter(exchange.records.keys().copied()) {
+                self.remove_bindings_between(key, destination);
+            }
+            doomed.extend(self.remove_bindings_to(Destination::Exchange(key)));
+            let exchange = self.definitions.exchanges.remove(key).expect("found above");
+            let by_name = &mut self.definitions.vhosts[exchange.vhost].exchanges;
+            by_name.remove(&exchange.definition.name);
+            self.discard(exchange.id);
+        }
+    }
+
+    fn add_exchange(
+        &mut self,
+        vhost: VhostKey,
+        definition: ExchangeDefinition,
+    ) -> Result<ExchangeKey, BrokerError> {
+        let name = definition.name.clone();
+        let key = self.definitions.exchanges.insert(Exchange {
+            vhost,
+            alternate: definition.alternate()?.map(str::to_owned),
+            bindings: Bindings::new(definition.kind, &definition.arguments)?,
+            records: FxHashMap::default(),
+            sources: FxHashSet::default(),
+            id: None,
+            definition,
+        });
+        self.definitions.vhosts[vhost].exchanges.insert(name, key);
+        Ok(key)
+    }
+}

@@ -1,0 +1,222 @@
+//! Vhosts, users, permissions, exchanges, queues and bindings, as one state machine.
+
+mod arguments;
+mod bindings;
+mod command;
+mod exchanges;
+mod queues;
+mod requests;
+mod stored;
+
+use std::collections::HashMap;
+
+use slotmap::SlotMap;
+use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
+use warren_storage::{DefinitionId, QueueId, Ticket};
+
+pub(crate) use arguments::Arguments;
+pub(crate) use bindings::Destination;
+pub use command::{
+    BindingDefinition, Command, DestinationName, ExchangeDefinition, QueueDefinition,
+};
+pub(crate) use exchanges::{Exchange, ExchangeKey};
+
+use crate::broker::Broker;
+use crate::error::{BrokerError, Resource, refuse};
+use crate::queue::QueueKey;
+
+/// The longest name or key that every protocol can carry.
+pub(crate) const NAME_BYTES_MAX: usize = 255;
+
+slotmap::new_key_type! {
+    pub(crate) struct VhostKey;
+}
+
+pub(crate) struct Definitions {
+    pub vhosts: SlotMap<VhostKey, Vhost>,
+    pub vhost_keys: HashMap<String, VhostKey>,
+    pub users: HashMap<String, User>,
+    pub exchanges: SlotMap<ExchangeKey, Exchange>,
+    /// Changes with every command, which tells channels to drop their cached routes.
+    pub generation: u64,
+    /// Covers the last change that was stored.
+    pub ticket: Ticket,
+}
+
+pub(crate) struct Vhost {
+    name: String,
+    pub exchanges: HashMap<String, ExchangeKey>,
+    pub queues: HashMap<String, QueueKey>,
+    /// By user.
+    pub permissions: HashMap<String, Stored<Permissions>>,
+    /// By user, then by exchange.
+    pub topic_permissions: HashMap<String, HashMap<String, Stored<TopicPermissions>>>,
+}
+
+pub(crate) struct User {
+    id: DefinitionId,
+    pub password: PasswordHash,
+    pub tags: Tags,
+}
+
+pub(crate) struct Stored<T> {
+    id: DefinitionId,
+    pub value: T,
+}
+
+/// Whether a command is new and must be stored, or was read from the store and where.
+#[derive(Clone, Copy)]
+enum Origin {
+    New,
+    Definition(DefinitionId),
+    Queue(QueueId),
+}
+
+impl Definitions {
+    pub fn new() -> Self {
+        Self {
+            vhosts: SlotMap::default(),
+            vhost_keys: HashMap::new(),
+            users: HashMap::new(),
+            exchanges: SlotMap::default(),
+            generation: 1,
+            ticket: Ticket::NONE,
+        }
+    }
+
+    fn vhost_key(&self, name: &str) -> Result<VhostKey, BrokerError> {
+        match self.vhost_keys.get(name) {
+            Some(&key) => Ok(key),
+            None => refuse!(NotFound, "no vhost '{name}'"),
+        }
+    }
+
+    fn vhost(&self, name: &str) -> Result<&Vhost, BrokerError> {
+        Ok(&self.vhosts[self.vhost_key(name)?])
+    }
+
+    /// The vhost in which to grant `user` something.
+    fn vhost_for_grant(&self, vhost: &str, user: &str) -> Result<VhostKey, BrokerError> {
+        if !self.users.contains_key(user) {
+            refuse!(NotFound, "no user '{user}'");
+        }
+        self.vhost_key(vhost)
+    }
+}
+
+impl Vhost {
+    pub fn queue(&self, name: &str) -> Result<QueueKey, BrokerError> {
+        let found = self.queues.get(name).copied();
+        found.ok_or_else(|| Resource::queue(&self.name, name).not_found())
+    }
+
+    pub fn exchange(&self, name: &str) -> Result<ExchangeKey, BrokerError> {
+        let found = self.exchanges.get(name).copied();
+        found.ok_or_else(|| Resource::exchange(&self.name, name).not_found())
+    }
+}
+
+fn check_name_length(what: &str, name: &str) -> Result<(), BrokerError> {
+    if name.len() > NAME_BYTES_MAX {
+        refuse!(
+            PreconditionFailed,
+            "{what} '{name}' is longer than {NAME_BYTES_MAX} bytes"
+        );
+    }
+    Ok(())
+}
+
+impl Broker {
+    /// Whether the store has no vhost and no user, as on the first start.
+    pub fn is_blank(&self) -> bool {
+        self.definitions.vhosts.is_empty() && self.definitions.users.is_empty()
+    }
+
+    /// Applies a command on the operator's authority. One that is refused changes nothing.
+    ///
+    /// Commands between two calls of [`Self::pump`] or [`Self::sync`] are stored as one atomic
+    /// batch, so dropping the broker before then undoes them all.
+    pub fn apply(&mut self, command: &Command) -> Result<(), BrokerError> {
+        self.apply_from(Origin::New, command)
+    }
+
+    fn apply_from(&mut self, origin: Origin, command: &Command) -> Result<(), BrokerError> {
+        self.definitions.generation += 1;
+        match command {
+            Command::PutVhost { name } => {
+                check_name_length("vhost", name)?;
+                if !self.definitions.vhost_keys.contains_key(name) {
+                    self.keep(origin, None, command);
+                    self.add_vhost(name);
+                }
+            }
+            Command::PutUser {
+                name,
+                password,
+                tags,
+            } => {
+                let existing = self.definitions.users.get(name).map(|user| user.id);
+                let user = User {
+                    id: self.keep(origin, existing, command),
+                    password: password.clone(),
+                    tags: tags.clone(),
+                };
+                self.definitions.users.insert(name.clone(), user);
+            }
+            Command::PutPermissions {
+                vhost,
+                user,
+                permissions,
+            } => {
+                let vhost = self.definitions.vhost_for_grant(vhost, user)?;
+                let existing = self.definitions.vhosts[vhost].permissions.get(user);
+                let id = self.keep(origin, existing.map(|stored| stored.id), command);
+                let value = permissions.clone();
+                let granted = &mut self.definitions.vhosts[vhost].permissions;
+                granted.insert(user.clone(), Stored { id, value });
+            }
+            Command::PutTopicPermissions {
+                vhost,
+                user,
+                exchange,
+                permissions,
+            } => {
+                let vhost = self.definitions.vhost_for_grant(vhost, user)?;
+                let granted = self.definitions.vhosts[vhost].topic_permissions.get(user);
+                let existing = granted.and_then(|granted| granted.get(exchange));
+                let id = self.keep(origin, existing.map(|stored| stored.id), command);
+                let value = permissions.clone();
+                let by_user = &mut self.definitions.vhosts[vhost].topic_permissions;
+                let granted = by_user.entry(user.clone()).or_default();
+                granted.insert(exchange.clone(), Stored { id, value });
+            }
+            Command::DeclareExchange(exchange) => self.put_exchange(origin, exchange)?,
+            Command::DeclareQueue(queue) => self.put_queue(origin, queue)?,
+            Command::Bind(binding) => self.put_binding(origin, binding)?,
+            Command::Unbind(binding) => self.remove_binding(binding),
+            Command::DeleteExchange { vhost, name } => {
+                if let Some(&key) = self.definitions.vhost(vhost)?.exchanges.get(name) {
+                    self.remove_exchanges(vec![key]);
+                }
+            }
+            Command::DeleteQueue { vhost, name } => {
+                if let Some(&key) = self.definitions.vhost(vhost)?.queues.get(name) {
+                    self.remove_queue(key);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_vhost(&mut self, name: &str) {
+        let key = self.definitions.vhosts.insert(Vhost {
+            name: name.to_owned(),
+            exchanges: HashMap::new(),
+            queues: HashMap::new(),
+            permissions: HashMap::new(),
+            topic_permissions: HashMap::new(),
+        });
+        self.definitions.vhost_keys.insert(name.to_owned(), key);
+        self.add_built_in_exchanges(key);
+    }
+}

@@ -1,0 +1,69 @@
+//! Adding and removing queues.
+
+use super::{Command, Destination, Origin, QueueDefinition, check_name_length, stored};
+use crate::broker::Broker;
+use crate::error::BrokerError;
+use crate::queue::{Queue, QueueKey, Settings};
+
+impl Broker {
+    pub(super) fn put_queue(
+        &mut self,
+        origin: Origin,
+        definition: &QueueDefinition,
+    ) -> Result<(), BrokerError> {
+        let vhost_key = self.definitions.vhost_key(&definition.vhost)?;
+        let vhost = &self.definitions.vhosts[vhost_key];
+        let definition = definition.clone().with_explicit_type();
+        if let Some(&key) = vhost.queues.get(&definition.name) {
+            return definition.check_equivalent(&self.queues[key].definition);
+        }
+        check_name_length("queue name", &definition.name)?;
+        let settings = Settings::parse(&definition)?;
+
+        let id = match origin {
+            Origin::Queue(id) => id,
+            _ if definition.is_stored() => {
+                let metadata = stored::encode(&Command::DeclareQueue(definition.clone()));
+                let id = self.store.create_queue(true, &metadata);
+                self.note_stored_change();
+                id
+            }
+            _ => self.store.create_queue(false, &[]),
+        };
+        self.store.set_mode(id, settings.mode);
+        let name = definition.name.clone();
+        let queue = Queue::new(id, vhost_key, definition, settings, self.clock.monotonic);
+        let key = self.queues.insert(queue);
+        self.queue_keys.insert(id, key);
+        self.definitions.vhosts[vhost_key].queues.insert(name, key);
+        self.touch(key);
+        Ok(())
+    }
+
+    pub(super) fn remove_queue(&mut self, key: QueueKey) {
+        self.dismiss_readers(key);
+        let abandoned = self.remove_bindings_to(Destination::Queue(key));
+        self.remove_exchanges(abandoned);
+
+        let queue = self.queues.remove(key).expect("its vhost lists it");
+        self.schedule.forget(key, &queue.slot);
+        self.queue_keys.remove(&queue.id);
+        self.definitions.vhosts[queue.vhost]
+            .queues
+            .remove(&queue.definition.name);
+        if let Some(owner) = queue.owner {
+            self.connections[owner].exclusive_queues.remove(&key);
+        }
+        self.store.delete_queue(queue.id);
+        if queue.definition.is_stored() {
+            self.note_stored_change();
+        }
+    }
+
+    /// Deletes a queue whose time has come: it has expired, or lost its owner or last consumer.
+    pub(crate) fn retire_queue(&mut self, key: QueueKey) {
+        let QueueDefinition { vhost, name, .. } = self.queues[key].definition.clone();
+        self.apply(&Command::DeleteQueue { vhost, name })
+            .expect("a queue's vhost exists");
+    }
+}

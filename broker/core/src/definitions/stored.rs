@@ -1,0 +1,129 @@
+//! Definitions in the store: a version byte, then a [`Command`] in postcard's encoding.
+
+use warren_routing::Table;
+use warren_storage::{DefinitionId, QueueId};
+
+use super::{Command, Origin, QueueDefinition};
+use crate::broker::Broker;
+use crate::error::{BrokerError, RestoreError};
+
+const FORMAT_VERSION: u8 = 1;
+/// Where a queue is served when damage has destroyed its definition.
+const RECOVERY_VHOST: &str = "/";
+
+pub(super) fn encode(command: &Command) -> Vec<u8> {
+    postcard::to_extend(command, vec![FORMAT_VERSION]).expect("commands can always be encoded")
+}
+
+fn decode(blob: &[u8]) -> Result<Command, RestoreError> {
+    match *blob {
+        [found, ..] if found > FORMAT_VERSION => Err(RestoreError::NewerFormat {
+            found,
+            supported: FORMAT_VERSION,
+        }),
+        _ => Ok(postcard::from_bytes(blob.get(1..).unwrap_or_default())?),
+    }
+}
+
+/// Each kind of definition comes after the kinds that it can name.
+fn restore_order(command: &Command) -> u8 {
+    match command {
+        Command::PutVhost { .. } | Command::PutUser { .. } => 0,
+        Command::Bind(_) => 2,
+        _ => 1,
+    }
+}
+
+fn nameless_queue(id: QueueId) -> Command {
+    let name = format!("recovered-{id}");
+    tracing::warn!("a queue's definition was damaged; its messages are in {name:?}");
+    Command::DeclareQueue(QueueDefinition {
+        vhost: RECOVERY_VHOST.to_owned(),
+        name,
+        durable: true,
+        exclusive: false,
+        auto_delete: false,
+        arguments: Table::new(),
+    })
+}
+
+impl Broker {
+    /// Stores `command` in place of `existing`, unless it has just been read from the store.
+    pub(super) fn keep(
+        &mut self,
+        origin: Origin,
+        existing: Option<DefinitionId>,
+        command: &Command,
+    ) -> DefinitionId {
+        let id = match (origin, existing) {
+            (Origin::Definition(id), _) => return id,
+            (_, Some(id)) => {
+                self.store.redefine(id, &encode(command));
+                id
+            }
+            (_, None) => self.store.define(&encode(command)),
+        };
+        self.note_stored_change();
+        id
+    }
+
+    pub(super) fn discard(&mut self, id: Option<DefinitionId>) {
+        if let Some(id) = id {
+            self.store.undefine(id);
+            self.note_stored_change();
+        }
+    }
+
+    pub(super) fn note_stored_change(&mut self) {
+        self.definitions.ticket = self.store.ticket();
+    }
+
+    pub(crate) fn restore(&mut self) -> Result<(), RestoreError> {
+        // Everything is decoded first, so that a newer format is refused before anything changes.
+        let mut commands = Vec::new();
+        for (id, blob) in self.store.definitions() {
+            commands.push((Origin::Definition(id), decode(blob)?));
+        }
+        for (id, blob) in self.store.queues() {
+            let command = if blob.is_empty() {
+                nameless_queue(id)
+            } else {
+                decode(blob)?
+            };
+            commands.push((Origin::Queue(id), command));
+        }
+        commands.sort_by_key(|(_, command)| restore_order(command));
+
+        for (origin, command) in commands {
+            match (self.restore_one(origin, &command), origin) {
+                (Ok(()), _) => {}
+                (Err(error), Origin::Definition(id)) => {
+                    let cause = error.to_string();
+                    tracing::warn!("dropping a definition that names a lost one: {cause:?}");
+                    self.discard(Some(id));
+                }
+                (Err(error), _) => return Err(RestoreError::Queue(error)),
+            }
+        }
+        Ok(())
+    }
+
+    fn restore_one(&mut self, origin: Origin, command: &Command) -> Result<(), BrokerError> {
+        let vhost = match command {
+            Command::DeclareQueue(queue) => Some(&queue.vhost),
+            Command::DeclareExchange(exchange) => Some(&exchange.vhost),
+            Command::PutPermissions { vhost, .. } | Command::PutTopicPermissions { vhost, .. } => {
+                Some(vhost)
+            }
+            _ => None,
+        };
+        // Damage to a vhost's record must not cost everything in it.
+        if let Some(name) = vhost
+            && !self.definitions.vhost_keys.contains_key(name)
+        {
+            tracing::warn!("the definition of vhost {name:?} is missing; adding it again");
+            self.apply(&Command::PutVhost { name: name.clone() })?;
+        }
+        self.apply_from(origin, command)
+    }
+}

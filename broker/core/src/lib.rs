@@ -1,0 +1,40 @@
+//! The broker without a protocol: definitions, routing, queues, access and admission.
+//!
+//! [`Broker`] owns the store and all shared state. It never blocks, touches no socket and reads no
+//! clock. Two kinds of caller drive it, one at a time:
+//!
+//! - A front end takes a *turn* for one connection: [`Broker::begin_turn`], any number of
+//!   operations, then [`Broker::end_turn`]. Deliveries and confirms are made once per turn, by the
+//!   front end's [`Encoder`], straight into the receiving connection's [`Output`].
+//! - One *pump* calls [`Broker::pump`], which commits the store, runs timers and carries bulk work
+//!   forward in bounded steps.
+//!
+//! Each is told that it has work through the [`Waker`](std::task::Waker) that it registered.
+
+mod admission;
+mod broker;
+mod channel;
+mod connection;
+mod definitions;
+mod encoder;
+mod error;
+mod message;
+mod output;
+mod publish;
+mod queue;
+mod route;
+mod session;
+
+pub use broker::{Broker, Clock, Counters, Limits, Stop};
+pub use channel::{ChannelId, Outcome};
+pub use connection::ConnectionId;
+pub use definitions::{
+    BindingDefinition, Command, DestinationName, ExchangeDefinition, QueueDefinition,
+};
+pub use encoder::{Delivery, Encoder, Notice};
+pub use error::{BrokerError, LoginError, RestoreError};
+pub use message::{Envelope, Payload};
+pub use output::{Outgoing, Output};
+pub use queue::{Fetched, QueueCounters, QueueStatus, Subscription};
+pub use session::{Credentials, Login, Session};
+pub use warren_storage::Alarms;

@@ -1,0 +1,194 @@
+//! Consumers: how they start and end, and when they may be given messages.
+
+use std::mem;
+
+use warren_access::Access;
+use warren_routing::Table;
+
+use super::{QueueKey, REPLY_QUEUE};
+use crate::broker::Broker;
+use crate::channel::{ChannelId, Prefetch};
+use crate::definitions::Arguments;
+use crate::encoder::Notice;
+use crate::error::{BrokerError, refuse};
+
+slotmap::new_key_type! {
+    pub(crate) struct ConsumerId;
+}
+
+/// A request to consume.
+#[derive(Clone, Copy, Debug)]
+pub struct Subscription<'a> {
+    /// The queue's name.
+    pub queue: &'a str,
+    /// The consumer's name within its channel. If it is empty, the broker picks one.
+    pub tag: &'a str,
+    /// Whether each message is settled as it is sent.
+    pub auto_ack: bool,
+    /// Whether the queue may have no other consumer.
+    pub exclusive: bool,
+    /// Its optional arguments.
+    pub arguments: &'a Table,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    InRotation,
+    /// Another is the queue's single active consumer.
+    Standby,
+    AtPrefetch,
+    /// Its channel or connection lists it, and will resume it when there is room.
+    Stalled,
+}
+
+pub(crate) struct Consumer {
+    pub(super) tag: String,
+    pub(super) channel: ChannelId,
+    pub(super) auto_ack: bool,
+    pub(super) priority: i64,
+    pub(super) prefetch: Prefetch,
+    pub(super) standing: Standing,
+    queue: QueueKey,
+    exclusive: bool,
+}
+
+impl Broker {
+    /// Starts a consumer and returns its tag. Deliveries begin at the next flush.
+    pub fn consume(
+        &mut self,
+        id: ChannelId,
+        request: Subscription<'_>,
+    ) -> Result<String, BrokerError> {
+        let channel = &self.channels[id];
+        let tag = match request.tag {
+            "" => self.random_name("amq.ctag-"),
+            tag => tag.to_owned(),
+        };
+        if channel.consumers.contains_key(&tag) || channel.is_reply_consumer(&tag) {
+            refuse!(NotAllowed, "attempt to reuse consumer tag '{tag}'");
+        }
+        if request.queue == REPLY_QUEUE {
+            self.begin_reply_consumer(id, &tag, request.auto_ack)?;
+            return Ok(tag);
+        }
+
+        let key = self.accessible_queue(&channel.session, Access::Read, request.queue)?;
+        let (queue, resource) = (&self.queues[key], channel.session.queue(request.queue));
+        let arguments = Arguments {
+            table: request.arguments,
+            resource,
+        };
+        let priority = arguments.integer("x-priority")?.unwrap_or(0);
+        let first = queue.consumers.first().map(|&first| &self.consumers[first]);
+        let is_single = queue.settings.single_active_consumer;
+        if first.is_some_and(|first| first.exclusive)
+            || (request.exclusive && (first.is_some() || is_single))
+        {
+            refuse!(AccessRefused, "{resource} in exclusive use");
+        }
+
+        let is_active = !is_single || first.is_none();
+        let consumer = self.consumers.insert(Consumer {
+            tag: tag.clone(),
+            channel: id,
+            auto_ack: request.auto_ack,
+            priority,
+            prefetch: Prefetch {
+                limit: channel.consumer_prefetch,
+                outstanding: 0,
+            },
+            standing: Standing::Standby,
+            queue: key,
+            exclusive: request.exclusive,
+        });
+        self.channels[id].consumers.insert(tag.clone(), consumer);
+        self.queues[key].consumers.push(consumer);
+        if is_active {
+            self.resume_consumer(consumer);
+        }
+        Ok(tag)
+    }
+
+    /// Ends the consumer called `tag`, if there is one. Its deliveries stay unsettled.
+    pub fn cancel(&mut self, id: ChannelId, tag: &str) {
+        if self.channels[id].is_reply_consumer(tag) {
+            self.end_reply_consumer(id);
+        } else if let Some(consumer) = self.channels[id].consumers.remove(tag) {
+            self.end_consumer(consumer);
+        }
+    }
+
+    /// Ends a consumer that its channel no longer lists.
+    pub(crate) fn end_consumer(&mut self, id: ConsumerId) {
+        let consumer = self.forget_consumer(id);
+        let queue = &mut self.queues[consumer.queue];
+        queue.rotation.leave(consumer.priority, id);
+        queue.consumers.retain(|&other| other != id);
+        match queue.consumers.first() {
+            Some(&next) if self.consumers[next].standing == Standing::Standby => {
+                self.resume_consumer(next);
+            }
+            Some(_) => {}
+            // Consumers that the broker itself sends away have not given the queue up.
+            None if queue.definition.auto_delete && self.stop.is_none() => {
+                self.retire_queue(consumer.queue);
+            }
+            None => {
+                queue.last_used = self.clock.monotonic;
+                self.touch(consumer.queue);
+            }
+        }
+    }
+
+    /// Tells everyone who reads from a queue that it is going.
+    pub(crate) fn dismiss_readers(&mut self, key: QueueKey) {
+        self.wake_fetchers(key);
+        for id in mem::take(&mut self.queues[key].consumers) {
+            let consumer = self.forget_consumer(id);
+            self.channels[consumer.channel]
+                .consumers
+                .remove(&consumer.tag);
+            self.notify(consumer.channel, Notice::Cancelled(&consumer.tag));
+        }
+    }
+
+    /// Notes that one of a consumer's deliveries is settled. The consumer may have ended.
+    #[inline]
+    pub(crate) fn credit_consumer(&mut self, id: ConsumerId) {
+        if let Some(consumer) = self.consumers.get_mut(id) {
+            consumer.prefetch.outstanding -= 1;
+            if consumer.standing == Standing::AtPrefetch {
+                self.resume_consumer(id);
+            }
+        }
+    }
+
+    /// Resumes consumers that waited for the same room.
+    pub(crate) fn resume_consumers(&mut self, mut stalled: Vec<ConsumerId>) {
+        // The first may take all of it, and then all stall again in the same order.
+        stalled.rotate_left(1);
+        for id in stalled {
+            self.resume_consumer(id);
+        }
+    }
+
+    fn resume_consumer(&mut self, id: ConsumerId) {
+        let consumer = &mut self.consumers[id];
+        let queue = &mut self.queues[consumer.queue];
+        consumer.standing = Standing::InRotation;
+        queue.rotation.join(consumer.priority, id);
+        self.schedule.touch(consumer.queue, &mut queue.slot);
+    }
+
+    fn forget_consumer(&mut self, id: ConsumerId) -> Consumer {
+        let consumer = self.consumers.remove(id).expect("a consumer ends once");
+        if consumer.standing == Standing::Stalled {
+            let channel = &mut self.channels[consumer.channel];
+            channel.stalled.retain(|&other| other != id);
+            self.connections[channel.session.connection]
+                .stalled
+                .retain(|&other| other != id);
+        }
+        consumer
+    }
+}

@@ -1,0 +1,192 @@
+//! Handing messages to consumers, and to clients that fetch them one by one.
+
+use warren_access::Access;
+use warren_storage::{Fetch, Message, Store};
+
+use super::consumers::Standing;
+use super::schedule::Step;
+use super::{ConsumerId, Queue, QueueKey, Reason};
+use crate::broker::Broker;
+use crate::channel::{Channel, ChannelId, Held};
+use crate::encoder::{Delivery, Notice};
+use crate::error::BrokerError;
+use crate::message::Payload;
+
+/// What came of [`Broker::get`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetched {
+    /// The channel's encoder has written a message.
+    Message,
+    /// The queue has none ready.
+    Empty,
+    /// The answer is not known yet. The connection will be woken, and should then ask again.
+    Pending,
+}
+
+/// How a consumer's turn ended.
+#[derive(PartialEq, Eq)]
+enum Served {
+    NextConsumer,
+    NoMoreMessages,
+}
+
+impl Queue {
+    /// Takes the next message that does not expire before `cutoff_ms`. Gives `Loading` if the step
+    /// runs out first.
+    #[inline]
+    fn take_live(&mut self, store: &mut Store, cutoff_ms: u64, step: &mut Step) -> Fetch<Message> {
+        while !step.is_spent() {
+            step.spend(1);
+            match store.take(self.id) {
+                Fetch::Ready(message) if self.expiry_ms(&message.head) < cutoff_ms => {
+                    self.condemn(store, message.head.id, Reason::Expired);
+                }
+                other => return other,
+            }
+        }
+        Fetch::Loading
+    }
+
+    /// Numbers a taken message for `channel`. One in a format from a later version is left taken,
+    /// where it harms nobody and comes back at the next start.
+    #[inline]
+    fn delivery<'a>(
+        &mut self,
+        channel: &mut Channel,
+        message: &'a Message,
+    ) -> Option<Delivery<'a>> {
+        let payload = Payload::stored(message);
+        let Some(envelope) = payload.envelope() else {
+            tracing::error!(queue = ?self.definition.name, "skipping a message in a newer format");
+            return None;
+        };
+        self.counters.delivered += 1;
+        Some(Delivery {
+            tag: channel.next_delivery_tag(),
+            redelivered: message.head.redelivered,
+            envelope,
+            payload,
+        })
+    }
+}
+
+impl Broker {
+    /// Sends the channel the next message of a queue, outside any prefetch limit.
+    pub fn get(
+        &mut self,
+        id: ChannelId,
+        name: &str,
+        auto_ack: bool,
+    ) -> Result<Fetched, BrokerError> {
+        let key = self.accessible_queue(&self.channels[id].session, Access::Read, name)?;
+        let (now_ms, mut step) = (self.clock.wall_ms, Step::new());
+        self.expire(key, now_ms, &mut step);
+        let (queue, channel) = (&mut self.queues[key], &mut self.channels[id]);
+        queue.last_used = self.clock.monotonic;
+        while queue.returning.is_empty() {
+            let message = match queue.take_live(&mut self.store, now_ms + 1, &mut step) {
+                Fetch::Ready(message) => message,
+                Fetch::Loading => break,
+                Fetch::Empty => {
+                    self.touch(key);
+                    return Ok(Fetched::Empty);
+                }
+            };
+            let Some(delivery) = &queue.delivery(channel, &message) else {
+                continue;
+            };
+            if auto_ack {
+                self.store.remove(queue.id, message.head.id);
+            } else {
+                let held = Held {
+                    queue: key,
+                    message: message.head.id,
+                    consumer: None,
+                };
+                channel.unacked.push(delivery.tag, held);
+            }
+            let remaining = self.store.depth(queue.id).ready;
+            self.notify(
+                id,
+                Notice::Fetched {
+                    delivery,
+                    remaining,
+                },
+            );
+            // The new head may be due sooner than the old one was.
+            self.touch(key);
+            return Ok(Fetched::Message);
+        }
+        if !queue.fetchers.contains(&channel.session.connection) {
+            queue.fetchers.push(channel.session.connection);
+        }
+        if step.is_spent() {
+            self.touch(key);
+        }
+        Ok(Fetched::Pending)
+    }
+
+    pub(super) fn wake_fetchers(&mut self, key: QueueKey) {
+        for id in self.queues[key].fetchers.drain(..) {
+            if let Some(connection) = self.connections.get(id) {
+                connection.bell.ring_anyway();
+            }
+        }
+    }
+
+    pub(super) fn dispatch(&mut self, key: QueueKey, step: &mut Step) {
+        while let Some((consumer, is_alone)) = self.queues[key].rotation.current()
+            && self.serve(key, consumer, is_alone, step) == Served::NextConsumer
+        {}
+    }
+
+    /// Gives a consumer one message, or as many as it can take if it has no rival.
+    fn serve(&mut self, key: QueueKey, id: ConsumerId, is_alone: bool, step: &mut Step) -> Served {
+        let queue = &mut self.queues[key];
+        let consumer = &mut self.consumers[id];
+        let channel = &mut self.channels[consumer.channel];
+        let connection = &mut self.connections[channel.session.connection];
+        consumer.standing = loop {
+            if !consumer.auto_ack && consumer.prefetch.is_full() {
+                break Standing::AtPrefetch;
+            }
+            if !consumer.auto_ack && channel.shared_prefetch.is_full() {
+                channel.stalled.push(id);
+                break Standing::Stalled;
+            }
+            if !connection.output.has_room_for_delivery() {
+                connection.stalled.push(id);
+                break Standing::Stalled;
+            }
+            let Fetch::Ready(message) = queue.take_live(&mut self.store, self.clock.wall_ms, step)
+            else {
+                return Served::NoMoreMessages;
+            };
+            let Some(delivery) = queue.delivery(channel, &message) else {
+                continue;
+            };
+            connection.output.write_delivery(|output| {
+                channel.encoder.deliver(output, &consumer.tag, &delivery);
+            });
+            connection.bell.ring();
+            if consumer.auto_ack {
+                self.store.remove(queue.id, message.head.id);
+            } else {
+                let held = Held {
+                    queue: key,
+                    message: message.head.id,
+                    consumer: Some(id),
+                };
+                channel.unacked.push(delivery.tag, held);
+                channel.shared_prefetch.outstanding += 1;
+                consumer.prefetch.outstanding += 1;
+            }
+            if !is_alone {
+                queue.rotation.advance();
+                return Served::NextConsumer;
+            }
+        };
+        queue.rotation.leave(consumer.priority, id);
+        Served::NextConsumer
+    }
+}

@@ -1,0 +1,99 @@
+//! Time and length limits: message expiry, overflow, and the expiry of unused queues.
+
+use std::time::Duration;
+
+use warren_storage::Fetch;
+
+use super::schedule::Step;
+use super::{Overflow, QueueKey, Reason};
+use crate::broker::Broker;
+
+impl Broker {
+    /// Whether the queue would refuse `count` more messages with `body_bytes` between them.
+    #[inline]
+    pub(crate) fn lacks_room(&self, key: QueueKey, count: u64, body_bytes: u64) -> bool {
+        self.queues.get(key).is_some_and(|queue| {
+            queue.settings.overflow != Overflow::DropHead && {
+                let depth = self.store.depth(queue.id);
+                let count = count + depth.ready + queue.returning.len() as u64;
+                queue
+                    .settings
+                    .is_exceeded_by(count, body_bytes + depth.ready_body_bytes)
+            }
+        })
+    }
+
+    /// Discards from the head of each priority what is due by `cutoff_ms`, and sets a timer for
+    /// what is not.
+    pub(super) fn expire(&mut self, key: QueueKey, cutoff_ms: u64, step: &mut Step) {
+        let queue = &mut self.queues[key];
+        let id = queue.id;
+        if queue.may_hold_expirations {
+            let depth = self.store.depth(id);
+            queue.may_hold_expirations = depth.ready + depth.taken > 0;
+        }
+        if !queue.may_hold_expirations && queue.settings.message_ttl_ms.is_none() {
+            return;
+        }
+        let mut previous = None;
+        loop {
+            let is_lower = |&priority: &u8| previous.is_none_or(|previous| priority < previous);
+            let Some(priority) = self.store.priorities(id).find(is_lower) else {
+                return;
+            };
+            previous = Some(priority);
+            while !step.is_spent()
+                && let Fetch::Ready(head) = self.store.head_at(id, priority)
+            {
+                let expiry_ms = self.queues[key].expiry_ms(&head);
+                if expiry_ms > cutoff_ms {
+                    if expiry_ms < u64::MAX {
+                        let wait =
+                            Duration::from_millis(expiry_ms.saturating_sub(self.clock.wall_ms));
+                        self.touch_at(key, self.clock.monotonic + wait);
+                    }
+                    break;
+                }
+                if !self.discard_head(key, head.id, Reason::Expired, step) {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Discards from the head until the queue is within its length limits.
+    pub(super) fn trim(&mut self, key: QueueKey, step: &mut Step) {
+        let queue = &self.queues[key];
+        let id = queue.id;
+        if queue.settings.overflow != Overflow::DropHead
+            || !queue.settings.is_exceeded_by(u64::MAX, u64::MAX)
+        {
+            return;
+        }
+        while !step.is_spent()
+            && let depth = self.store.depth(id)
+            && self.queues[key]
+                .settings
+                .is_exceeded_by(depth.ready, depth.ready_body_bytes)
+            && let Fetch::Ready(head) = self.store.head(id)
+            && self.discard_head(key, head.id, Reason::MaxLength, step)
+        {}
+    }
+
+    pub(super) fn expire_if_unused(&mut self, key: QueueKey) {
+        let queue = &self.queues[key];
+        let Some(expires_ms) = queue
+            .settings
+            .expires_ms
+            .filter(|_| queue.consumers.is_empty())
+        else {
+            return;
+        };
+        let deadline = queue.last_used + Duration::from_millis(expires_ms);
+        if deadline <= self.clock.monotonic {
+            self.retire_queue(key);
+        } else {
+            self.touch_at(key, deadline);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Queues. The store holds their messages; this is everything else about them.
+
+mod consumers;
+mod dead_letter;
+mod death;
+mod dispatch;
+mod limits;
+mod reply;
+mod rotation;
+mod schedule;
+mod settings;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+use warren_storage::{Head, MessageId, QueueId, Store};
+
+pub use consumers::Subscription;
+pub(crate) use consumers::{Consumer, ConsumerId};
+use dead_letter::Condemned;
+pub(crate) use death::Reason;
+pub use dispatch::Fetched;
+pub(crate) use reply::{REPLY_QUEUE, ReplyConsumer, is_reply_name};
+use rotation::Rotation;
+pub(crate) use schedule::Schedule;
+use schedule::Slot;
+pub(crate) use settings::{Overflow, Settings};
+
+use crate::broker::Broker;
+use crate::connection::ConnectionId;
+use crate::definitions::{ExchangeKey, QueueDefinition, VhostKey};
+
+slotmap::new_key_type! {
+    pub(crate) struct QueueKey;
+}
+
+/// What has happened in one queue since the broker started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueCounters {
+    /// Messages routed to it.
+    pub published: u64,
+    /// Deliveries, repeated ones too.
+    pub delivered: u64,
+    /// Deliveries that a client acknowledged.
+    pub acknowledged: u64,
+    /// Messages passed to its dead-letter exchange.
+    pub dead_lettered: u64,
+    /// Messages that were rejected, expired or overflowed with no exchange to go to.
+    pub dropped: u64,
+}
+
+/// A queue at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct QueueStatus {
+    /// Its name.
+    pub name: String,
+    /// The messages that wait for a consumer.
+    pub ready: u64,
+    /// Its consumers, active or not.
+    pub consumers: usize,
+    /// Its totals.
+    pub counters: QueueCounters,
+}
+
+pub(crate) struct Queue {
+    pub id: QueueId,
+    pub vhost: VhostKey,
+    pub definition: QueueDefinition,
+    pub settings: Settings,
+    pub counters: QueueCounters,
+    pub owner: Option<ConnectionId>,
+    /// The exchanges that have bindings to this queue.
+    pub sources: FxHashSet<ExchangeKey>,
+    pub last_used: Duration,
+    pub slot: Slot,
+
+    /// In the order in which they subscribed.
+    consumers: Vec<ConsumerId>,
+    /// The consumers that may be able to take a message.
+    rotation: Rotation,
+    /// Connections whose fetch could not be answered at once.
+    fetchers: Vec<ConnectionId>,
+
+    /// Deliveries on their way back. Nothing is delivered until they are in place, to keep order.
+    pub returning: VecDeque<MessageId>,
+    condemned: Condemned,
+    /// False only when no message in the queue has an expiration of its own.
+    may_hold_expirations: bool,
+    /// Messages since the queue was last tended.
+    arrivals: usize,
+}
+
+impl Queue {
+    pub fn new(
+        id: QueueId,
+        vhost: VhostKey,
+        definition: QueueDefinition,
+        settings: Settings,
+        now: Duration,
+    ) -> Self {
+        Self {
+            id,
+            vhost,
+            definition,
+            settings,
+            counters: QueueCounters::default(),
+            owner: None,
+            sources: FxHashSet::default(),
+            last_used: now,
+            slot: Slot::default(),
+            consumers: Vec::new(),
+            rotation: Rotation::default(),
+            fetchers: Vec::new(),
+            returning: VecDeque::new(),
+            condemned: Condemned::default(),
+            may_hold_expirations: true,
+            arrivals: 0,
+        }
+    }
+
+    #[inline]
+    pub fn note_arrival(&mut self, has_expiration: bool) {
+        self.counters.published += 1;
+        self.arrivals += 1;
+        self.may_hold_expirations |= has_expiration;
+    }
+
+    pub fn purge(&mut self, store: &mut Store) -> u64 {
+        let returning = std::mem::take(&mut self.returning);
+        for &message in &returning {
+            store.remove(self.id, message);
+        }
+        returning.len() as u64 + store.purge(self.id)
+    }
+
+    /// When a message expires: by its own time to live or the queue's, whichever is sooner.
+    #[inline]
+    fn expiry_ms(&self, head: &Head) -> u64 {
+        let by_queue = self
+            .settings
+            .message_ttl_ms
+            .map(|ttl_ms| head.enqueued_ms + ttl_ms);
+        by_queue
+            .unwrap_or(u64::MAX)
+            .min(head.expires_ms.unwrap_or(u64::MAX))
+    }
+}
+
+impl Broker {
+    pub(crate) fn queue_status(&self, key: QueueKey) -> QueueStatus {
+        let queue = &self.queues[key];
+        QueueStatus {
+            name: queue.definition.name.clone(),
+            ready: self.store.depth(queue.id).ready + queue.returning.len() as u64,
+            consumers: queue.consumers.len(),
+            counters: queue.counters,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What the tasks of a running broker share.
+
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::Context;
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::sync::watch;
+use tokio::time::Sleep;
+use warren_config::Config;
+use warren_core::{Broker, Clock};
+
+const NO_PANIC: &str = "a panic ends the process";
+
+pub struct Node {
+    pub config: Arc<Config>,
+    /// Locked once for each read from a socket, and never during a socket's system call.
+    broker: Mutex<Broker>,
+    /// A copy of [`Broker::has_credit`], so that deciding whether to read takes no lock.
+    has_credit: AtomicBool,
+    origin: Instant,
+    /// Each connection holds a receiver. Nothing is ever sent.
+    presence: watch::Sender<()>,
+}
+
+pub fn read_clock(origin: Instant) -> Clock {
+    Clock {
+        monotonic: origin.elapsed(),
+        wall_ms: SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_millis() as u64,
+    }
+}
+
+impl Node {
+    pub fn new(config: Config, broker: Broker, origin: Instant) -> Self {
+        Self {
+            config: Arc::new(config),
+            has_credit: AtomicBool::new(broker.has_credit()),
+            broker: Mutex::new(broker),
+            origin,
+            presence: watch::Sender::new(()),
+        }
+    }
+
+    pub fn with_broker<T>(&self, act: impl FnOnce(&mut Broker, Clock) -> T) -> T {
+        let mut broker = self.broker.lock().expect(NO_PANIC);
+        // Read under the lock, so that the broker never sees time go back.
+        let result = act(&mut broker, read_clock(self.origin));
+        self.has_credit
+            .store(broker.has_credit(), Ordering::Relaxed);
+        result
+    }
+
+    pub fn has_credit(&self) -> bool {
+        self.has_credit.load(Ordering::Relaxed)
+    }
+
+    pub fn into_broker(self) -> Broker {
+        self.broker.into_inner().expect(NO_PANIC)
+    }
+
+    /// Counts as a connection until it is dropped.
+    pub fn presence(&self) -> impl Send + use<> {
+        self.presence.subscribe()
+    }
+
+    pub async fn all_disconnected(&self) {
+        self.presence.closed().await;
+    }
+
+    pub fn timer(&self) -> Timer {
+        Timer {
+            origin: self.origin,
+            sleep: Box::pin(tokio::time::sleep(Duration::ZERO)),
+        }
+    }
+}
+
+/// Wakes a task at a time on the broker's clock.
+pub struct Timer {
+    origin: Instant,
+    sleep: Pin<Box<Sleep>>,
+}
+
+impl Timer {
+    /// Has the task woken at `deadline` or sooner. Returns whether that time has come.
+    pub fn poll(&mut self, context: &mut Context<'_>, deadline: Option<Duration>) -> bool {
+        let Some(deadline) = deadline.map(|deadline| (self.origin + deadline).into()) else {
+            return false;
+        };
+        // Moving a timer costs more than an early wake-up, so it only ever moves closer.
+        if self.sleep.is_elapsed() || deadline < self.sleep.deadline() {
+            self.sleep.as_mut().reset(deadline);
+        }
+        self.sleep.as_mut().poll(context).is_ready()
+    }
+}

@@ -1,0 +1,177 @@
+//! From a configuration to a broker that is ready to serve.
+
+use std::path::Path;
+use std::time::Instant;
+
+use warren_config::definitions::{Grant, User};
+use warren_config::{Config, Definitions, StorageIo};
+use warren_core::{
+    BindingDefinition, Broker, Command, DestinationName, ExchangeDefinition, Limits,
+    QueueDefinition,
+};
+use warren_storage::disk::IoKind;
+use warren_storage::{Options, Store, Watermark};
+
+use super::ServeError;
+use super::node::{Node, read_clock};
+
+pub fn read_definitions(config: &Config) -> Result<Option<Definitions>, ServeError> {
+    Ok(config
+        .load_definitions
+        .as_deref()
+        .map(Definitions::load)
+        .transpose()?)
+}
+
+/// Recovers the store and applies `definitions`. Without any, a new store gets the default account.
+pub fn open(
+    directory: &Path,
+    config: Config,
+    definitions: Option<Definitions>,
+) -> Result<Node, ServeError> {
+    let origin = Instant::now();
+    let store = open_store(directory, &config)?;
+    let limits = Limits {
+        message_bytes_max: config.message_bytes_max,
+        transaction_bytes_max: config.transaction_bytes_max,
+        table_depth_max: config.table_depth_max,
+        connections_max: config.connection_max,
+        loopback_users: config.loopback_users.iter().cloned().collect(),
+    };
+    let mut broker = Broker::new(store, limits, read_clock(origin))?;
+
+    if let Some(definitions) =
+        definitions.or_else(|| broker.is_blank().then(|| default_account(&config)))
+    {
+        // On an error the broker is dropped before it commits, so nothing is half applied.
+        for (entry, command) in commands(definitions) {
+            broker.apply(&command).map_err(|cause| {
+                let file = config.load_definitions.as_deref();
+                let origin = file.map_or("the default account".to_owned(), |file| {
+                    file.display().to_string()
+                });
+                ServeError::Definition {
+                    origin,
+                    entry,
+                    cause,
+                }
+            })?;
+        }
+        broker.sync()?;
+    }
+    Ok(Node::new(config, broker, origin))
+}
+
+fn open_store(directory: &Path, config: &Config) -> Result<Store, ServeError> {
+    let watermark = |watermark| match watermark {
+        warren_config::Watermark::Relative(factor) => Watermark::Relative(factor),
+        warren_config::Watermark::Absolute(bytes) => Watermark::Absolute(bytes),
+    };
+    let options = Options {
+        memory_high_watermark: watermark(config.memory_high_watermark),
+        memory_paging_ratio: config.memory_paging_ratio,
+        disk_free_limit: watermark(config.disk_free_limit),
+        ..Options::default()
+    };
+    let io = match config.storage_io {
+        StorageIo::Auto => IoKind::Auto,
+        StorageIo::IoUring => IoKind::Uring,
+        StorageIo::Plain => IoKind::Plain,
+    };
+    Ok(Store::open(directory, io, options)?)
+}
+
+fn default_account(config: &Config) -> Definitions {
+    let account = config.default_account.clone();
+    Definitions {
+        vhosts: vec![account.vhost.clone()],
+        users: vec![User {
+            name: account.user.clone(),
+            password: account.password,
+            tags: account.tags,
+        }],
+        permissions: vec![Grant {
+            user: account.user,
+            vhost: account.vhost,
+            permissions: account.permissions,
+        }],
+        ..Definitions::default()
+    }
+}
+
+/// Each command comes with the name of the entry that it was made from.
+fn commands(definitions: Definitions) -> Vec<(String, Command)> {
+    fn section<T>(
+        name: &str,
+        entries: Vec<T>,
+        command: fn(T) -> Command,
+    ) -> Vec<(String, Command)> {
+        let numbered = entries.into_iter().enumerate();
+        numbered
+            .map(|(index, entry)| (format!("{name}[{index}]"), command(entry)))
+            .collect()
+    }
+
+    let sections = [
+        section("vhosts", definitions.vhosts, |name| Command::PutVhost {
+            name,
+        }),
+        section("users", definitions.users, |user| Command::PutUser {
+            name: user.name,
+            password: user.password,
+            tags: user.tags,
+        }),
+        section("permissions", definitions.permissions, |grant| {
+            Command::PutPermissions {
+                vhost: grant.vhost,
+                user: grant.user,
+                permissions: grant.permissions,
+            }
+        }),
+        section(
+            "topic_permissions",
+            definitions.topic_permissions,
+            |grant| Command::PutTopicPermissions {
+                vhost: grant.vhost,
+                user: grant.user,
+                exchange: grant.exchange,
+                permissions: grant.permissions,
+            },
+        ),
+        section("exchanges", definitions.exchanges, |exchange| {
+            Command::DeclareExchange(ExchangeDefinition {
+                vhost: exchange.vhost,
+                name: exchange.name,
+                kind: exchange.kind,
+                durable: exchange.durable,
+                auto_delete: exchange.auto_delete,
+                internal: exchange.internal,
+                arguments: exchange.arguments,
+            })
+        }),
+        section("queues", definitions.queues, |queue| {
+            Command::DeclareQueue(QueueDefinition {
+                vhost: queue.vhost,
+                name: queue.name,
+                durable: queue.durable,
+                exclusive: false,
+                auto_delete: queue.auto_delete,
+                arguments: queue.arguments,
+            })
+        }),
+        section("bindings", definitions.bindings, |binding| {
+            Command::Bind(BindingDefinition {
+                vhost: binding.vhost,
+                source: binding.source,
+                destination: if binding.to_exchange {
+                    DestinationName::Exchange(binding.destination)
+                } else {
+                    DestinationName::Queue(binding.destination)
+                },
+                routing_key: binding.routing_key,
+                arguments: binding.arguments,
+            })
+        }),
+    ];
+    sections.into_iter().flatten().collect()
+}
