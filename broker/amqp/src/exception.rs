@@ -73,7 +73,9 @@ impl From<BrokerError> for Exception {
             BrokerError::AccessRefused(text) => Code::AccessRefused.because(text),
             BrokerError::NotFound(text) => Code::NotFound.because(text),
             BrokerError::ResourceLocked(text) => Code::ResourceLocked.because(text),
-            BrokerError::PreconditionFailed(text) => Code::PreconditionFailed.because(text),
+            BrokerError::PreconditionFailed(text) | BrokerError::Inequivalent(text) => {
+                Code::PreconditionFailed.because(text)
+            }
             BrokerError::Malformed(text) => Code::FrameError.because(text),
             BrokerError::NotAllowed(text) => Code::NotAllowed.because(text),
             BrokerError::Internal(text) => Code::InternalError.because(text),

@@ -145,6 +145,12 @@ impl Broker {
         self.pump_bell.ring();
     }
 
+    /// Keeps whatever is written to the connection from now on until every change so far is durable.
+    pub fn hold_output_until_synced(&mut self, id: ConnectionId) {
+        let ticket = self.store.ticket();
+        self.hold_output(id, ticket);
+    }
+
     /// Keeps whatever is written to the connection from now on until `ticket` is durable.
     pub(crate) fn hold_output(&mut self, id: ConnectionId, ticket: Ticket) {
         if ticket > self.store.durable() && self.connections[id].output.hold_until(ticket) {

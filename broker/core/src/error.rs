@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-/// A refused operation. Each variant is one AMQP reply code, and holds RabbitMQ's text for the
-/// case, because clients match on those texts.
+/// A refused operation. Each variant holds RabbitMQ's text for the case, because clients match on
+/// those texts.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BrokerError {
     /// The user may not do this, or nobody may.
@@ -18,6 +18,9 @@ pub enum BrokerError {
     /// An argument or the present state rules the operation out.
     #[error("{0}")]
     PreconditionFailed(String),
+    /// A declaration differs from the queue or exchange that exists under its name.
+    #[error("{0}")]
+    Inequivalent(String),
     /// A message cannot be read.
     #[error("{0}")]
     Malformed(String),

@@ -52,6 +52,7 @@ pub async fn serve(node: Arc<Node>, stream: Stream, peer: warren_net::Peer) {
         stream,
         outgoing: Outgoing::default(),
         timer: node.timer(),
+        had_credit: true,
         transport_timeout: None,
     };
 
@@ -85,6 +86,8 @@ struct Link<'a> {
     stream: Stream,
     outgoing: Outgoing,
     timer: Timer,
+    /// As of the last turn. If there was none, the broker will wake the task when there is.
+    had_credit: bool,
     transport_timeout: Option<Duration>,
 }
 
@@ -97,7 +100,8 @@ impl Link<'_> {
         }
         let (is_awaiting_input, mut again) = READ_BUFFER.with_borrow_mut(|buffer| {
             let mut input = ReadBuf::new(buffer);
-            let is_awaiting_input = self.wants_input() && self.read(context, &mut input)?;
+            let is_awaiting_input = self.connection.wants_input(self.node.has_credit())
+                && self.read(context, &mut input)?;
             io::Result::Ok((is_awaiting_input, self.turn(input.filled())))
         })?;
 
@@ -117,7 +121,7 @@ impl Link<'_> {
         }
         self.apply_transport_timeout()?;
         if (again && is_sent)
-            || (self.wants_input() && !is_awaiting_input)
+            || (self.connection.wants_input(self.had_credit) && !is_awaiting_input)
             || self.timer.poll(context, self.connection.deadline())
         {
             return Poll::Ready(Ok(ControlFlow::Continue(())));
@@ -125,14 +129,13 @@ impl Link<'_> {
         Poll::Pending
     }
 
-    fn wants_input(&self) -> bool {
-        self.connection.wants_input(self.node.has_credit())
-    }
-
     fn turn(&mut self, input: &[u8]) -> bool {
         self.node.with_broker(|broker, clock| {
-            self.connection
-                .turn(broker, clock, input, &mut self.outgoing)
+            let again = self
+                .connection
+                .turn(broker, clock, input, &mut self.outgoing);
+            self.had_credit = broker.has_credit();
+            again
         })
     }
 

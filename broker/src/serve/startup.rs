@@ -6,7 +6,7 @@ use std::time::Instant;
 use warren_config::definitions::{Grant, User};
 use warren_config::{Config, Definitions, StorageIo};
 use warren_core::{
-    BindingDefinition, Broker, Command, DestinationName, ExchangeDefinition, Limits,
+    BindingDefinition, Broker, BrokerError, Command, DestinationName, ExchangeDefinition, Limits,
     QueueDefinition,
 };
 use warren_storage::disk::IoKind;
@@ -43,23 +43,39 @@ pub fn open(
     if let Some(definitions) =
         definitions.or_else(|| broker.is_blank().then(|| default_account(&config)))
     {
-        // On an error the broker is dropped before it commits, so nothing is half applied.
-        for (entry, command) in commands(definitions) {
-            broker.apply(&command).map_err(|cause| {
-                let file = config.load_definitions.as_deref();
-                let origin = file.map_or("the default account".to_owned(), |file| {
-                    file.display().to_string()
-                });
-                ServeError::Definition {
+        let file = config
+            .load_definitions
+            .as_deref()
+            .map(Path::to_string_lossy);
+        import(
+            &mut broker,
+            definitions,
+            &file.unwrap_or("the default account".into()),
+        )?;
+    }
+    Ok(Node::new(config, broker, origin))
+}
+
+/// On an error the caller drops the broker before it commits, so nothing is half applied.
+fn import(broker: &mut Broker, definitions: Definitions, origin: &str) -> Result<(), ServeError> {
+    for (entry, command) in commands(definitions) {
+        match broker.apply(&command) {
+            Ok(()) => {}
+            // The file is read at every start, and what clients did since must not prevent one.
+            Err(BrokerError::Inequivalent(cause)) => {
+                tracing::warn!("{origin}: {entry}: keeping what exists: {cause:?}");
+            }
+            Err(cause) => {
+                let origin = origin.to_owned();
+                return Err(ServeError::Definition {
                     origin,
                     entry,
                     cause,
-                }
-            })?;
+                });
+            }
         }
-        broker.sync()?;
     }
-    Ok(Node::new(config, broker, origin))
+    Ok(broker.sync()?)
 }
 
 fn open_store(directory: &Path, config: &Config) -> Result<Store, ServeError> {

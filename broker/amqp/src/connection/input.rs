@@ -59,7 +59,7 @@ impl Connection {
         while !input.is_empty() {
             match self.state {
                 State::Closed => return &[],
-                State::Running(_) if self.is_paused => break,
+                _ if self.is_paused => break,
                 _ => {}
             }
             match self.step(broker, input) {

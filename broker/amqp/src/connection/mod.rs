@@ -31,6 +31,9 @@ use publish::BodyFrame;
 
 /// How long a client has to take the last of its output and answer a close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
+/// RabbitMQ takes about this long to close a connection, and clients have come to rely on it.
+/// Given its answer at once, aio-pika takes the close for a failure and logs errors.
+const CLOSE_OK_DELAY: Duration = Duration::from_millis(2);
 
 /// The other end of a connection.
 #[derive(Clone, Debug)]
@@ -57,7 +60,7 @@ pub enum Status {
 enum State {
     Opening(Handshake),
     Running(Session),
-    /// The broker has sent a close, and ignores everything but the answer.
+    /// One side has sent a close, and everything else is ignored.
     Closing,
     /// No more input matters.
     Closed,
@@ -73,6 +76,7 @@ pub struct Connection {
     now: Duration,
     /// When the handshake or the close must be over.
     time_limit: Option<Duration>,
+    close_ok_at: Option<Duration>,
     heartbeat: Heartbeat,
 
     capabilities: Capabilities,
@@ -109,6 +113,7 @@ impl Connection {
             status: Status::Open,
             now,
             time_limit: Some(now + config.handshake_timeout),
+            close_ok_at: None,
             heartbeat: Heartbeat::default(),
             capabilities: Capabilities::default(),
             frame_bytes_max: config.frame_bytes_max as usize,
@@ -158,12 +163,15 @@ impl Connection {
         }
 
         self.receive(broker, input);
-        if self.held.is_blocking() || (self.is_publishing && !broker.has_credit()) {
-            broker.await_admission(self.id);
+        if self.close_ok_at.take_if(|time| *time <= self.now).is_some() {
+            self.send(broker, 0, of!(Connection, connection, CloseOk));
         }
 
         let is_idle = !outgoing.has_remaining();
         let mut again = broker.end_turn(self.id, outgoing);
+        if self.awaits_admission(broker.has_credit()) {
+            broker.await_admission(self.id);
+        }
         // What has just been handed over may be what the input was waiting for.
         again |= self.is_paused && is_idle && outgoing.has_remaining();
         // Around the broker's output, which may be held for a sync.
@@ -180,11 +188,12 @@ impl Connection {
 
     /// Whether to read from the socket, given what [`Broker::has_credit`] last said.
     pub fn wants_input(&self, has_credit: bool) -> bool {
-        match self.state {
-            State::Running(_) if self.is_paused => false,
-            State::Running(_) if self.held.is_blocking() => !self.is_saturated(),
-            State::Running(_) => has_credit || !self.is_publishing,
-            State::Opening(_) | State::Closing | State::Closed => true,
+        if self.is_paused {
+            false
+        } else if self.held.is_in_force() {
+            !self.is_saturated()
+        } else {
+            has_credit || !self.is_publishing
         }
     }
 
@@ -196,10 +205,8 @@ impl Connection {
 
     /// When to take a turn even if nothing happens. It does not move with traffic.
     pub fn deadline(&self) -> Option<Duration> {
-        self.time_limit
-            .into_iter()
-            .chain(self.heartbeat.deadline())
-            .min()
+        let deadlines = [self.time_limit, self.close_ok_at, self.heartbeat.deadline()];
+        deadlines.into_iter().flatten().min()
     }
 
     /// What to do with the socket after the last turn.
@@ -213,6 +220,14 @@ impl Connection {
             tracing::warn!(peer = %self.peer.address, "the client went away without closing its connection");
         }
         broker.disconnect(self.id, clock);
+    }
+
+    fn awaits_admission(&self, has_credit: bool) -> bool {
+        if self.held.is_alarmed {
+            self.held.is_blocking()
+        } else {
+            self.is_publishing && !has_credit
+        }
     }
 
     fn find_status(&self, broker: &Broker) -> Status {
@@ -247,8 +262,10 @@ impl Connection {
             (AMQPClass::Connection(Close(_)), _) => {
                 tracing::info!(peer = %self.peer.address, "the client closed its connection");
                 broker.flush();
-                self.enter_closing_state(broker, State::Closed);
-                self.send(broker, 0, of!(Connection, connection, CloseOk));
+                // The client hangs up. If the broker did, some clients would report that as an error.
+                self.enter_closing_state(broker, State::Closing);
+                broker.hold_output_until_synced(self.id);
+                self.close_ok_at = Some(self.now + CLOSE_OK_DELAY);
             }
             (AMQPClass::Connection(method), State::Opening(_)) => {
                 self.shake_hands(broker, method)?
@@ -270,12 +287,11 @@ impl Connection {
         Code::ChannelError.because(format!("unexpected method in connection state {state}"))
     }
 
-    /// Handles a frame that comes after the broker's close.
+    /// Handles a frame that comes after a close.
     fn await_close_ok(&mut self, broker: &mut Broker, frame: Frame<'_>) {
         match (frame.head.channel, frame.method_id()) {
             (0, MethodId::CONNECTION_CLOSE) => {
                 self.send(broker, 0, of!(Connection, connection, CloseOk));
-                self.state = State::Closed;
             }
             (0, MethodId::CONNECTION_CLOSE_OK) => self.state = State::Closed,
             _ => {}

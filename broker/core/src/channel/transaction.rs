@@ -64,8 +64,7 @@ impl Broker {
         }
         // Lets the moves of rejected messages join the batch.
         self.flush();
-        let ticket = self.store.ticket();
-        self.hold_output(self.channels[id].session.connection, ticket);
+        self.hold_output_until_synced(self.channels[id].session.connection);
         Ok(())
     }
 

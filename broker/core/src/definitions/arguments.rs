@@ -98,7 +98,7 @@ impl<'a> Arguments<'a> {
         current: String,
     ) -> Result<(), BrokerError> {
         refuse!(
-            PreconditionFailed,
+            Inequivalent,
             "inequivalent arg '{name}' for {}: received {received} but current is {current}",
             self.resource
         )

@@ -170,8 +170,7 @@ impl Broker {
         let key = self.accessible_queue(session, Access::Read, name)?;
         let purged = self.queues[key].purge(&mut self.store);
         if self.queues[key].definition.is_stored() {
-            let ticket = self.store.ticket();
-            self.hold_output(session.connection, ticket);
+            self.hold_output_until_synced(session.connection);
         }
         Ok(purged)
     }
