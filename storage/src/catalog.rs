@@ -80,7 +80,7 @@ impl Catalog {
         if let Some(queue) = self.queues.get_mut(&QueueId(id)) {
             queue.deleted = true;
             queue.metadata = Box::default();
-            queue.lanes.iter_mut().for_each(|lane| lane.clear());
+            queue.lanes.iter_mut().for_each(|lane| lane.clear(queue.id));
             self.files.move_anchor(&mut queue.anchor, Extent::default());
             self.chores.add(Chore::Release, queue);
             self.chores.add(Chore::Checkpoint, queue);

@@ -64,6 +64,18 @@ pub enum StoreError {
         requirement: &'static str,
     },
 
+    /// A backup was asked for while another runs.
+    #[error("a backup is already running")]
+    BackupRunning,
+
+    /// The place for a backup is not empty.
+    #[error("the backup's directory already holds a store")]
+    BackupOverStore,
+
+    /// The data directory is a backup that lacks part of its log.
+    #[error("the data directory is a backup that did not finish, and part of its log is missing")]
+    BackupUnfinished,
+
     /// The log cannot be written, for the reason inside.
     #[error(transparent)]
     Failed(Arc<StoreError>),

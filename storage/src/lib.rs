@@ -50,11 +50,11 @@ mod varint;
 pub use error::StoreError;
 pub use ids::{DefinitionId, LaneId, MessageId, QueueId, Ticket};
 pub use memory::anonymous_bytes;
-pub use message::{Content, Fetch, Head, MESSAGE_BYTES_MAX, Message, NewMessage, Target};
+pub use message::{Content, Due, Fetch, Head, MESSAGE_BYTES_MAX, Message, NewMessage, Target};
 pub use options::{Options, Watermark};
 pub use queue::Mode;
 pub use status::{Alarms, Damage, Depth, Event, Paging, Statistics};
-pub use store::Store;
+pub use store::{BackupProgress, Cursor, Store};
 
 /// The version of the files that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u16 = 1;

@@ -74,6 +74,8 @@ pub struct Head {
     pub expires_ms: Option<u64>,
     /// Whether it may have been taken before.
     pub redelivered: bool,
+    /// How often [`Store::count_return`](crate::Store::count_return) has been called for it.
+    pub returns: u32,
 }
 
 /// A stored message, whose checksum has been verified if it came from disk.
@@ -113,4 +115,17 @@ pub enum Fetch<T> {
     Loading,
     /// There is no such message.
     Empty,
+}
+
+/// The answer of [`Store::due`](crate::Store::due).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Due {
+    /// This message's time has come.
+    Now(Head),
+    /// Ask again after [`Event::Readable`](crate::Event::Readable).
+    Loading,
+    /// Ask again at this time, or when the queue has gained a message.
+    At(u64),
+    /// No ready message has a deadline.
+    Never,
 }

@@ -44,6 +44,21 @@ impl SequenceSet {
         in_run.saturating_sub(range.start.max(self.run.start)) + self.older.range_cardinality(range)
     }
 
+    pub fn first_from(&self, start: u64) -> Option<u64> {
+        self.iter_from(start).next()
+    }
+
+    /// The member that has `skipped` others between `start` and it.
+    pub fn nth_from(&self, start: u64, skipped: u64) -> Option<u64> {
+        let rank = self.count_in(0..start).checked_add(skipped)?;
+        match rank.checked_sub(self.older.len()) {
+            None => self.older.select(rank),
+            Some(in_run) => {
+                Some(self.run.start.checked_add(in_run)?).filter(|&one| one < self.run.end)
+            }
+        }
+    }
+
     /// The members from `start` on, in order.
     pub fn iter_from(&self, start: u64) -> impl Iterator<Item = u64> {
         let older = (start < self.run.start).then(|| {
@@ -123,6 +138,11 @@ impl SequenceSet {
         let mut rest = self.clone();
         rest.remove_all(other);
         rest
+    }
+
+    /// The members that `other` has too.
+    pub fn common(&self, other: &Self) -> Self {
+        self.without(&self.without(other))
     }
 
     /// The members within `range`.
@@ -213,6 +233,7 @@ mod tests {
                 assert_eq!(set.len(), plain.len() as u64);
                 assert_eq!(set.first(), plain.first().copied());
                 assert_eq!(set.contains(start), plain.contains(&start));
+                assert_eq!(set.nth_from(start, 3), plain.range(start..).nth(3).copied());
                 let part = set.within(range.clone());
                 assert!(part.is_valid_below(64));
                 assert!(part.iter_from(0).eq(plain.range(range.clone()).copied()));

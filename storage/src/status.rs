@@ -15,6 +15,8 @@ pub enum Event {
     Alarms(Alarms),
     /// Damaged bytes were found, logged and kept aside.
     Damage(Damage),
+    /// The backup is whole and durable, or has failed.
+    BackedUp(Result<(), Arc<StoreError>>),
     /// A log write failed. Nothing more becomes durable until the store is opened again.
     Failed(Arc<StoreError>),
 }
@@ -55,7 +57,9 @@ pub struct Depth {
     pub ready: u64,
     /// Messages taken, and neither removed nor requeued.
     pub taken: u64,
-    /// The size of the ready messages' bodies.
+    /// Messages set aside until they are resumed.
+    pub parked: u64,
+    /// The size of the ready and the parked messages' bodies.
     pub ready_body_bytes: u64,
     /// The size of the taken messages' bodies.
     pub taken_body_bytes: u64,

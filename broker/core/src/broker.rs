@@ -172,7 +172,7 @@ impl Broker {
                     }
                 }
                 Event::Failed(error) => self.fail(error),
-                Event::Durable(_) | Event::Alarms(_) | Event::Damage(_) => {}
+                Event::Durable(_) | Event::Alarms(_) | Event::Damage(_) | Event::BackedUp(_) => {}
             }
         }
         self.release_waiters();

@@ -46,9 +46,9 @@ pub fn run(arguments: &Arguments) -> Outcome<ExitCode> {
 fn concerns(kind: &ItemKind<'_>, wanted: u64) -> bool {
     match kind {
         ItemKind::Message { places, .. } => places.iter().any(|place| u64::from(place.0) == wanted),
-        ItemKind::Queue { id: queue, .. } | ItemKind::Removed { queue, .. } => {
-            u64::from(*queue) == wanted
-        }
+        ItemKind::Queue { id: queue, .. }
+        | ItemKind::Removed { queue, .. }
+        | ItemKind::Marked { queue, .. } => u64::from(*queue) == wanted,
         ItemKind::Deleted { id } => *id == wanted,
         ItemKind::Damage => true,
         ItemKind::Definition { .. } | ItemKind::Roster { .. } | ItemKind::Stopped => false,
@@ -85,6 +85,9 @@ fn to_json(item: &Item<'_>, with_contents: bool) -> Value {
             sequences,
         } => json!({"kind": "removed", "queue": queue,
             "priority": lane.priority(), "sequences": sequences}),
+        ItemKind::Marked { queue, messages } => {
+            json!({"kind": "marked", "queue": queue, "messages": messages})
+        }
         ItemKind::Definition { id, bytes } => {
             contents.push(("bytes", bytes));
             json!({"kind": "definition", "id": id})

@@ -7,6 +7,7 @@ use crate::log::control::{self, LaneState, NUMBER_MAX, Roster};
 use crate::log::files::Usage;
 use crate::log::{Extent, Location};
 use crate::queue::Queue;
+use crate::queue::deadlines::{Deadlines, DeadlinesImage};
 use crate::queue::lane::Lane;
 use crate::sequence_set::SequenceSet;
 use crate::{QueueId, varint};
@@ -48,6 +49,9 @@ pub struct LaneImage<'a> {
     pub files: Vec<IndexFile>,
     /// The page that is not yet in a file.
     pub open_page: Option<Cow<'a, Page>>,
+    pub deadlines: Option<DeadlinesImage>,
+    /// See [`Lane::oldest`].
+    pub oldest: (u64, u64),
 }
 
 impl LaneImage<'_> {
@@ -89,6 +93,11 @@ pub fn restore_queue(
         lane.taken_below = image.state.taken_below;
         lane.body_bytes = image.state.body_bytes;
         lane.live = image.state.live.into_owned();
+        lane.marks = image.state.marks.into_owned();
+        lane.oldest = image.oldest;
+        if let Some(deadlines) = image.deadlines {
+            lane.deadlines = Some(Box::new(Deadlines::restore(deadlines, lane.next_sequence)?));
+        }
         lane.unreleased = image.unreleased.into_owned();
         let tail = image.open_page.map(Cow::into_owned).into_iter().collect();
         lane.index = Index::new(image.files, tail);

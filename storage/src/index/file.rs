@@ -102,7 +102,7 @@ impl IndexFile {
             other => other.context("open", Folder::Index, &name)?,
         };
         let (mut sequence, mut number) = (self.sequences.start, 0);
-        while let Some(next) = wanted.iter_from(sequence).next() {
+        while let Some(next) = wanted.first_from(sequence) {
             // Pages are in order, so a search is needed only to jump a gap.
             let (mut low, mut high) = (number, self.pages);
             while low < high && next > sequence {

@@ -75,6 +75,26 @@ impl Index {
         self.files.get(at)
     }
 
+    /// A copy of as much of the index as has entries in `sequences`.
+    pub fn part(&self, sequences: Range<u64>) -> Self {
+        let overlaps = |span: &Range<u64>| span.start < sequences.end && sequences.start < span.end;
+        Self {
+            files: self
+                .files
+                .iter()
+                .filter(|file| overlaps(&file.sequences))
+                .cloned()
+                .collect(),
+            tail: self
+                .tail
+                .iter()
+                .filter(|page| overlaps(&page.sequences))
+                .cloned()
+                .collect(),
+            last: Entry::default(),
+        }
+    }
+
     /// The tail's entries for `wanted`, in order.
     pub fn tail_entries(&self, wanted: &SequenceSet) -> impl Iterator<Item = Entry> {
         (self.tail.iter())

@@ -45,6 +45,10 @@ pub enum ItemKind<'a> {
         lane: LaneId,
         sequences: Vec<Range<u64>>,
     },
+    Marked {
+        queue: QueueId,
+        messages: u64,
+    },
     Definition {
         id: DefinitionId,
         bytes: Vec<u8>,
@@ -120,6 +124,12 @@ fn decode(kind: Kind, content: &[u8]) -> Option<ItemKind<'_>> {
             queue,
             lane,
             sequences: ranges.into(),
+        },
+        Control::Marked {
+            queue, sequences, ..
+        } => ItemKind::Marked {
+            queue,
+            messages: sequences.len(),
         },
         Control::Definition { id, bytes } => ItemKind::Definition {
             id,

@@ -1,11 +1,12 @@
 //! The records that are not messages.
 //!
-//! `Removed` and `Deleted` say what changed. The others say how something stands, and the latest of
+//! `Removed`, `Marked` and `Deleted` say what changed. The others say how something stands, and the latest of
 //! them for each queue, each definition and the roster is its *anchor*. Every checkpoint restates
 //! whatever has changed since its anchor, so that behind a checkpoint only anchors matter, and a
 //! segment can go without reviving what its records removed.
 
 use super::Location;
+use crate::queue::marks::Marks;
 use crate::sequence_set::SequenceSet;
 use crate::{DefinitionId, LaneId, QueueId};
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,13 @@ pub enum Control<'a> {
         /// The size of the bodies that remain.
         body_bytes: u64,
     },
+    /// The marks that some messages of a lane now have.
+    Marked {
+        queue: QueueId,
+        lane: LaneId,
+        sequences: SequenceSet,
+        marks: Marks,
+    },
     /// A definition as it stands.
     Definition {
         id: DefinitionId,
@@ -52,6 +60,7 @@ pub struct LaneState<'a> {
     pub taken_below: u64,
     pub body_bytes: u64,
     pub live: Cow<'a, SequenceSet>,
+    pub marks: Cow<'a, Marks>,
 }
 
 impl LaneState<'_> {
@@ -59,6 +68,7 @@ impl LaneState<'_> {
         self.lane.is_durable()
             && self.next_sequence.max(self.body_bytes) < NUMBER_MAX
             && self.live.is_valid_below(self.next_sequence)
+            && self.marks.is_valid_below(self.next_sequence)
     }
 }
 
@@ -96,6 +106,17 @@ impl Control<'_> {
                 queue.0.max(*body_bytes) < NUMBER_MAX
                     && lane.is_durable()
                     && (ranges.iter()).all(|range| !range.is_empty() && range.end < NUMBER_MAX)
+            }
+            Self::Marked {
+                queue,
+                lane,
+                sequences,
+                marks,
+            } => {
+                queue.0 < NUMBER_MAX
+                    && lane.is_durable()
+                    && sequences.is_valid_below(NUMBER_MAX)
+                    && marks.is_valid_below(NUMBER_MAX)
             }
             Self::Definition { id, .. } => id.0 < NUMBER_MAX,
             Self::Deleted { id } => *id < NUMBER_MAX,

@@ -1,7 +1,7 @@
 //! Reports damaged bytes and keeps a copy of them.
 
 use super::frame::FRAME_BYTES;
-use super::reader::{ORIGIN_BYTES, Reader, WINDOW_BYTES};
+use super::reader::{ORIGIN_BYTES, Reader};
 use super::record::MessageRecord;
 use crate::disk::{Access, BLOCK_BYTES, Disk, Folder};
 use crate::error::{Context, Result};
@@ -64,11 +64,10 @@ pub fn report(
 fn keep(disk: &dyn Disk, reader: &mut Reader, range: Range<u32>, copy: &str) -> Result<()> {
     let file = disk.open(Folder::Damaged, copy, Access::Write);
     let file = file.context("create", Folder::Damaged, copy)?;
-    for start in range.clone().step_by(WINDOW_BYTES as usize) {
-        let bytes = reader.bytes(start..range.end.min(start.saturating_add(WINDOW_BYTES)))?;
-        let written = file.write_at(bytes, (start - range.start).into());
-        written.context("write", Folder::Damaged, copy)?;
-    }
+    reader.copy_out(range, |bytes, offset_bytes| {
+        file.write_at(bytes, offset_bytes)
+            .context("write", Folder::Damaged, copy)
+    })?;
     let synced = file.sync().and_then(|()| disk.sync_folder(Folder::Damaged));
     synced.context("sync", Folder::Damaged, copy)
 }

@@ -34,12 +34,27 @@ pub fn seed(salt: u32, offset_bytes: u32) -> u32 {
 /// Fills in the frame at the start of `record`, whose content is already in place.
 #[inline]
 pub fn seal(record: &mut [u8], kind: Kind, seed: u32) {
+    describe(record, kind, seed);
+    sum(record, seed);
+}
+
+/// The first half of [`seal`]: all of the frame but its checksum.
+#[inline]
+pub fn describe(record: &mut [u8], kind: Kind, seed: u32) {
     let content_bytes = (record.len() - FRAME_BYTES) as u32;
     record[4..8].copy_from_slice(&content_bytes.to_le_bytes());
     record[8] = kind as u8;
     record[9..11].copy_from_slice(&check(seed, content_bytes, kind as u8).to_le_bytes());
-    let checksum = checksum(seed, &record[4..]);
-    record[..4].copy_from_slice(&checksum.to_le_bytes());
+}
+
+/// The second half, for the record at the start of `bytes`. Returns the record's size.
+#[inline]
+pub fn sum(bytes: &mut [u8], seed: u32) -> usize {
+    let content_bytes = u32::from_le_bytes([bytes[4], bytes[5], bytes[6], bytes[7]]);
+    let record_bytes = FRAME_BYTES + content_bytes as usize;
+    let checksum = checksum(seed, &bytes[4..record_bytes]);
+    bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+    record_bytes
 }
 
 /// Reads a frame without its content. This is cheap enough to try at every byte of a damaged file.

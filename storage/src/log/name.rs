@@ -8,6 +8,9 @@ use std::ops::RangeInclusive;
 /// Space kept for compaction, which writes its next pack here.
 pub const RESERVE: &str = "reserve";
 
+/// An empty file that marks a backup until all of it is there.
+pub const UNFINISHED: &str = "unfinished-backup";
+
 const SPARE_SUFFIX: &str = ".spare";
 
 /// A segment, or a pack that stands for a range of them.

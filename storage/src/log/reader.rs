@@ -151,6 +151,22 @@ impl Reader {
         Ok(&rest[..rest.len().min((end - start) as usize)])
     }
 
+    /// Hands `range` to `write` in parts, each with its offset in the range.
+    pub fn copy_out(
+        &mut self,
+        range: Range<u32>,
+        mut write: impl FnMut(&[u8], u64) -> Result<()>,
+    ) -> Result<()> {
+        self.prefetch(range.clone());
+        range
+            .clone()
+            .step_by(WINDOW_BYTES as usize)
+            .try_for_each(|start| {
+                let part = self.bytes(start..range.end.min(start.saturating_add(WINDOW_BYTES)))?;
+                write(part, (start - range.start).into())
+            })
+    }
+
     #[cold]
     fn fill_window(&mut self, range: Range<u32>) -> Result<()> {
         let range = range.start..range.end.min(self.length_bytes);

@@ -1,6 +1,6 @@
 //! Group commit: gathers records into writes, and tracks how far the log is durable.
 //!
-//! A record gets its location and checksum when it is appended, before its segment need exist.
+//! A record gets its location and salt when it is appended, before its segment need exist.
 //! Every write starts on a new block, so none can harm confirmed data. A batch may span writes and
 //! segments; only its last write says `ends_batch`, and recovery stops only at such a write.
 
@@ -18,6 +18,8 @@ use std::sync::Arc;
 /// Segments held ready beyond the present one. They also take the acks when the disk is full.
 const SEGMENTS_AHEAD: u32 = 2;
 const WRITE_BYTES_MAX: usize = 1 << 20;
+/// Small records are checksummed in runs: reading bytes the moment they are stored stalls the CPU.
+const UNSUMMED_BYTES_MAX: usize = 8 << 10;
 /// Writes shorter than this gain from going over blocks that were written before.
 const SMALL_WRITE_BYTES: u64 = 32 << 10;
 
@@ -81,6 +83,8 @@ pub struct Writer {
     open: AlignedBuffer,
     /// Zero when no write is open.
     used_bytes: usize,
+    /// The records before this have their checksums.
+    summed_bytes: usize,
     room_bytes: usize,
     /// Part of the present batch is in a closed write.
     batch_split: bool,
@@ -125,6 +129,7 @@ impl Writer {
             segments: VecDeque::from([segment]),
             open: AlignedBuffer::default(),
             used_bytes: 0,
+            summed_bytes: 0,
             room_bytes: 0,
             batch_split: false,
             closed: VecDeque::new(),
@@ -236,11 +241,25 @@ impl Writer {
         let room = &mut self.open[self.used_bytes..][..record_bytes_max];
         let record_bytes = FRAME_BYTES + fill(&mut room[FRAME_BYTES..]);
         let seed = frame::seed(self.salt, location.offset_bytes);
-        frame::seal(&mut room[..record_bytes], kind, seed);
+        frame::describe(&mut room[..record_bytes], kind, seed);
         self.used_bytes += record_bytes;
+        if self.used_bytes - self.summed_bytes >= UNSUMMED_BYTES_MAX {
+            self.sum_records();
+        }
         Extent {
             location,
             record_bytes: record_bytes as u32,
+        }
+    }
+
+    fn sum_records(&mut self) {
+        let records = &mut self.open[..self.used_bytes];
+        while self.summed_bytes < records.len() {
+            let seed = frame::seed(
+                self.salt,
+                self.position.offset_bytes + self.summed_bytes as u32,
+            );
+            self.summed_bytes += frame::sum(&mut records[self.summed_bytes..], seed);
         }
     }
 
@@ -270,10 +289,11 @@ impl Writer {
             // The slack lets the next record of about this size use the buffer again.
             None => AlignedBuffer::new(self.write_bytes.max(needed_bytes + needed_bytes / 16)),
         };
-        self.used_bytes = WRITE_HEADER_BYTES;
+        (self.used_bytes, self.summed_bytes) = (WRITE_HEADER_BYTES, WRITE_HEADER_BYTES);
     }
 
     fn close_write(&mut self, ends_batch: bool, ends_segment: bool) {
+        self.sum_records();
         let used_bytes = std::mem::take(&mut self.used_bytes);
         let mut buffer = std::mem::take(&mut self.open);
         buffer[used_bytes..used_bytes.next_multiple_of(BLOCK_BYTES)].fill(0);

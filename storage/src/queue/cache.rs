@@ -140,25 +140,34 @@ impl Cache {
         self.slots.push_back(slot);
     }
 
-    /// Adds ready messages, given in order, unless they have slots.
-    pub fn merge(&mut self, entries: impl Iterator<Item = Entry>) {
-        let mut entries = entries.peekable();
-        let Some(first) = entries.peek() else {
+    /// Adds messages, given in order, unless they have slots.
+    pub fn merge(&mut self, entries: impl Iterator<Item = (Entry, State)>) {
+        let mut new = entries
+            .map(|(entry, state)| Slot {
+                entry,
+                payload: None,
+                state,
+            })
+            .peekable();
+        let Some(first) = new.peek() else {
             return;
         };
-        for slot in self.slots.split_off(self.position_from(first.sequence)) {
-            self.totals.count(&slot, u64::wrapping_sub);
-            if slot.state == State::Gone {
+        for old in self
+            .slots
+            .split_off(self.position_from(first.entry.sequence))
+        {
+            self.totals.count(&old, u64::wrapping_sub);
+            if old.state == State::Gone {
                 continue;
             }
-            while let Some(entry) = entries.next_if(|entry| entry.sequence <= slot.entry.sequence) {
-                if entry.sequence < slot.entry.sequence {
-                    self.push(entry, None);
+            while let Some(slot) = new.next_if(|slot| slot.entry.sequence <= old.entry.sequence) {
+                if slot.entry.sequence < old.entry.sequence {
+                    self.push_slot(slot);
                 }
             }
-            self.push_slot(slot);
+            self.push_slot(old);
         }
-        entries.for_each(|entry| self.push(entry, None));
+        new.for_each(|slot| self.push_slot(slot));
     }
 
     /// Drops gone slots: at once from the front, and elsewhere when they are the majority.

@@ -1,25 +1,32 @@
 //! One lane of a queue: which messages it has, and which of them are in memory.
 //!
-//! A message is *ready* or *taken* until it is removed. A message in the log is *live* until its
+//! A message is *ready*, *taken* or *parked* until it is removed. A message in the log is *live* until its
 //! removal is logged too, and has a claim on its file until that is *released*. Removing a message
 //! that has a slot releases it at once. A purge knows only sequence numbers, so it leaves them
 //! *unreleased*, and a background job looks them up.
 
 use super::arena::Arena;
 use super::cache::{Cache, State};
+use super::deadlines::{Deadlines, key_of};
+use super::marks::Marks;
+use super::spilled::Spilled;
 use crate::index::page::Entry;
 use crate::index::{Held, Index};
-use crate::log::control::LaneState;
+use crate::log::control::{Control, LaneState};
 use crate::sequence_set::SequenceSet;
-use crate::{LaneId, Paging};
+use crate::{LaneId, Paging, QueueId};
 use std::borrow::Cow;
 use std::ops::Range;
 
 /// What a caller asked for and did not find in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
-    /// The entries of the first ready messages.
-    Entries,
+    /// The entries of ready messages from this one on.
+    Entries(u64),
+    /// A scan for the next deadlines.
+    Deadlines,
+    /// The payloads of the messages that are due by this time.
+    Due(u64),
     /// The payloads of ready messages from this one on.
     Ready(u64),
     /// The payloads of taken messages from this one on.
@@ -42,7 +49,7 @@ pub struct Lane {
     pub next_sequence: u64,
     /// Messages below this have been taken at least once.
     pub taken_below: u64,
-    /// The size of the ready and taken bodies.
+    /// The size of all its bodies.
     pub body_bytes: u64,
     ready: SequenceSet,
     ready_count: u64,
@@ -50,11 +57,18 @@ pub struct Lane {
     pub unreleased: SequenceSet,
     /// Removed, but still in `live` because the log has not been told.
     removed: Vec<Range<u64>>,
+    pub marks: Marks,
+    /// The messages whose marks have changed, and the log has not been told.
+    marked: SequenceSet,
     pub index: Index,
+    pub deadlines: Option<Box<Deadlines>>,
+    /// The sequence and enqueue time of the first ready message, when that was last seen.
+    pub oldest: (u64, u64),
     /// Transient messages from here on are in memory only.
     pub paged_below: u64,
 
     pub cache: Cache,
+    pub spilled: Spilled,
     pub arena: Arena,
     pub load: Load,
     /// Taking this message, or a later one, starts a read ahead.
@@ -75,9 +89,14 @@ impl Lane {
             live: SequenceSet::default(),
             unreleased: SequenceSet::default(),
             removed: Vec::new(),
+            marks: Marks::default(),
+            marked: SequenceSet::default(),
             index: Index::default(),
+            deadlines: None,
+            oldest: (u64::MAX, 0),
             paged_below: 0,
             cache: Cache::default(),
+            spilled: Spilled::default(),
             arena: Arena::default(),
             load: Load::Idle,
             read_ahead_at: 0,
@@ -96,8 +115,19 @@ impl Lane {
     }
 
     #[inline]
+    pub fn taken_count(&self) -> u64 {
+        self.cache.totals().taken + self.spilled.count
+    }
+
+    #[inline]
+    pub fn taken_body_bytes(&self) -> u64 {
+        self.cache.totals().taken_body_bytes + self.spilled.body_bytes
+    }
+
+    /// This includes the parked messages.
+    #[inline]
     pub fn ready_body_bytes(&self) -> u64 {
-        (self.body_bytes).saturating_sub(self.cache.totals().taken_body_bytes)
+        self.body_bytes.saturating_sub(self.taken_body_bytes())
     }
 
     pub fn held(&self) -> Held<'_> {
@@ -116,16 +146,48 @@ impl Lane {
             taken_below: self.taken_below,
             body_bytes: self.body_bytes,
             live: Cow::Borrowed(&self.live),
+            marks: Cow::Borrowed(&self.marks),
         }
     }
 
     /// Adds the newest message.
     #[inline]
     pub fn enqueue(&mut self, entry: &Entry, page_entries_max: u32) {
+        self.note_new(entry, self.ready_count == 0, page_entries_max);
         self.make_ready(entry.sequence);
-        self.body_bytes += u64::from(entry.body_bytes);
         if entry.is_logged() {
             self.note_logged(entry, page_entries_max);
+        }
+    }
+
+    #[inline]
+    pub fn note_new(&mut self, entry: &Entry, is_first: bool, page_entries_max: u32) {
+        self.body_bytes += u64::from(entry.body_bytes);
+        if is_first {
+            self.oldest = (entry.sequence, entry.enqueued_ms);
+        }
+        if let Some(key) = key_of(entry) {
+            let new = || Box::new(Deadlines::new(page_entries_max));
+            self.deadlines.get_or_insert_with(new).note(key, entry);
+        }
+    }
+
+    /// Brings `oldest` up to date, if the first ready message has a slot.
+    pub fn note_oldest(&mut self) {
+        if let Some((_, slot)) = self.ready.first().and_then(|first| self.cache.find(first)) {
+            self.oldest = (slot.entry.sequence, slot.entry.enqueued_ms);
+        }
+    }
+
+    pub fn prune_deadlines(&mut self) {
+        if let Some(deadlines) = &mut self.deadlines {
+            // A checkpoint must keep the blocks of taken messages, which a crash makes ready again.
+            let messages = if self.id.is_durable() {
+                &self.live
+            } else {
+                &self.ready
+            };
+            deadlines.prune(|block| messages.count_in(block) > 0);
         }
     }
 
@@ -137,7 +199,7 @@ impl Lane {
     }
 
     #[inline]
-    pub fn make_ready(&mut self, sequence: u64) {
+    fn make_ready(&mut self, sequence: u64) {
         self.ready.insert(sequence);
         self.ready_count += 1;
     }
@@ -146,6 +208,70 @@ impl Lane {
     pub fn make_unready(&mut self, sequence: u64) {
         self.ready.remove(sequence);
         self.ready_count -= 1;
+    }
+
+    /// Ends a message's being taken, and returns its slot's place if it has one.
+    fn end_taking(&mut self, sequence: u64) -> Option<Option<usize>> {
+        match self.cache.find(sequence) {
+            Some((at, slot)) => (slot.state == State::Taken).then_some(Some(at)),
+            None => self.spilled.remove(sequence).map(|_| None),
+        }
+    }
+
+    pub fn requeue(&mut self, sequence: u64) {
+        if let Some(at) = self.end_taking(sequence) {
+            let entry = at.map(|at| {
+                self.cache.update(at, |slot| {
+                    slot.state = State::Ready;
+                    slot.entry
+                })
+            });
+            self.make_ready_again(sequence, entry);
+        }
+    }
+
+    fn make_ready_again(&mut self, sequence: u64, entry: Option<Entry>) {
+        self.make_ready(sequence);
+        self.read_ahead_at = 0;
+        match (&mut self.deadlines, entry) {
+            (Some(deadlines), Some(entry)) => key_of(&entry)
+                .into_iter()
+                .for_each(|key| deadlines.note(key, &entry)),
+            (Some(deadlines), None) => deadlines.note_unknown(sequence),
+            (None, _) => {}
+        }
+    }
+
+    pub fn count_return(&mut self, sequence: u64) -> Option<u32> {
+        let slot = self.cache.find(sequence);
+        let is_taken = slot.map_or(self.spilled.contains(sequence), |(_, slot)| {
+            slot.state == State::Taken
+        });
+        is_taken.then(|| {
+            self.marks.increment(sequence);
+            self.marked.insert(sequence);
+            self.marks.count(sequence)
+        })
+    }
+
+    /// Parks a taken message, which must be in the log.
+    pub fn park(&mut self, sequence: u64) {
+        if let Some(at) = self.end_taking(sequence) {
+            if let Some(at) = at {
+                self.cache.update(at, |slot| slot.clear());
+                self.cache.tidy();
+            }
+            self.marks.parked.insert(sequence);
+            self.marked.insert(sequence);
+        }
+    }
+
+    pub fn resume(&mut self, sequence: u64) {
+        if self.marks.parked.contains(sequence) {
+            self.marks.parked.remove(sequence);
+            self.marked.insert(sequence);
+            self.make_ready_again(sequence, None);
+        }
     }
 
     /// Removes a message that has a slot. The caller releases its claim, if it is logged.
@@ -158,39 +284,68 @@ impl Lane {
         if state == State::Ready {
             self.make_unready(sequence);
         }
-        self.forget_body(entry.body_bytes);
-        if entry.is_logged() {
-            self.note_removed(sequence);
-        }
+        self.note_removed(sequence, entry.body_bytes, entry.is_logged());
         Some(entry)
     }
 
-    /// Removes a ready message that neither the index nor the log knows any more.
+    /// Removes a spilled message, and leaves its claim for later. False if there is none.
+    pub fn remove_spilled(&mut self, sequence: u64) -> bool {
+        let body_bytes = self.spilled.remove(sequence);
+        if let Some(body_bytes) = body_bytes {
+            self.unreleased.insert(sequence);
+            self.note_removed(sequence, body_bytes, true);
+        }
+        body_bytes.is_some()
+    }
+
+    /// Removes a message that neither the index nor the log knows any more.
     pub fn remove_lost(&mut self, sequence: u64) {
-        self.make_unready(sequence);
-        self.forget_body(0);
-        self.note_removed(sequence);
+        if let Some(body_bytes) = self.spilled.remove(sequence) {
+            self.note_removed(sequence, body_bytes, true);
+        } else if self.ready.contains(sequence) && self.cache.find(sequence).is_none() {
+            self.make_unready(sequence);
+            self.note_removed(sequence, 0, true);
+        }
     }
 
     #[inline]
-    fn forget_body(&mut self, body_bytes: u32) {
-        // Damage can hide the size of a lost message. The count is exact again once it is zero.
-        self.body_bytes = match self.ready_count + self.cache.totals().taken {
-            0 => 0,
-            _ => self.body_bytes.saturating_sub(body_bytes.into()),
-        };
-    }
-
-    #[inline]
-    fn note_removed(&mut self, sequence: u64) {
+    fn note_removed(&mut self, sequence: u64, body_bytes: u32, logged: bool) {
+        self.forget_bodies(body_bytes);
+        self.marks.forget(sequence);
         match self.removed.last_mut() {
+            _ if !logged => {}
             Some(last) if last.end == sequence => last.end += 1,
             _ => self.removed.push(sequence..sequence + 1),
         }
     }
 
-    /// Takes the removals since the last call out of `live`, and shows them to `log` in order.
-    pub fn settle_removals(&mut self, log: impl FnOnce(&[Range<u64>], u64)) {
+    #[inline]
+    fn forget_bodies(&mut self, body_bytes: u32) {
+        // Damage can hide the size of a lost message. The count is exact again once it is zero.
+        let is_empty = self.ready_count + self.taken_count() == 0 && self.marks.parked.is_empty();
+        self.body_bytes = if is_empty {
+            0
+        } else {
+            self.body_bytes.saturating_sub(body_bytes.into())
+        };
+    }
+
+    /// Takes the removals since the last call out of `live`. If the lane is durable, `log` gets the
+    /// records for them and for the marks that have changed.
+    pub fn settle(&mut self, queue: QueueId, mut log: impl FnMut(&Control<'_>)) {
+        let lane = self.id;
+        if !self.marked.is_empty() {
+            let sequences = std::mem::take(&mut self.marked);
+            if lane.is_durable() {
+                let marks = self.marks.of(&sequences);
+                log(&Control::Marked {
+                    queue,
+                    lane,
+                    sequences,
+                    marks,
+                });
+            }
+        }
         if self.removed.is_empty() {
             return;
         }
@@ -200,7 +355,15 @@ impl Lane {
             kept.end = if touches { next.end } else { kept.end };
             touches
         });
-        log(&self.removed, self.body_bytes);
+        if lane.is_durable() {
+            let (ranges, body_bytes) = (Cow::Borrowed(&*self.removed), self.body_bytes);
+            log(&Control::Removed {
+                queue,
+                lane,
+                ranges,
+                body_bytes,
+            });
+        }
         for range in self.removed.drain(..) {
             self.live.remove_range(range);
         }
@@ -214,34 +377,44 @@ impl Lane {
         self.live = kept;
     }
 
-    /// Removes the ready messages, and returns how many there were.
+    /// Removes the ready and the parked messages, and returns how many there were.
     pub fn purge(&mut self) -> u64 {
-        let ready = std::mem::take(&mut self.ready);
-        self.retire(&ready);
+        let mut gone = std::mem::take(&mut self.ready);
+        gone.insert_all(&self.marks.parked);
+        self.retire(&gone);
+        self.marks.change(|set| set.remove_all(&gone));
         for at in 0..self.cache.slots().len() {
             if self.cache.slots()[at].state == State::Ready {
                 self.cache.update(at, |slot| slot.clear());
             }
         }
         self.cache.shrink();
-        self.body_bytes = self.cache.totals().taken_body_bytes;
-        std::mem::take(&mut self.ready_count)
+        (self.ready_count, self.body_bytes) = (0, self.taken_body_bytes());
+        gone.len()
     }
 
     /// Removes every message, taken ones too.
-    pub fn clear(&mut self) {
-        self.settle_removals(|_, _| {});
+    pub fn clear(&mut self, queue: QueueId) {
+        self.settle(queue, |_| {});
         self.unreleased.insert_all(&std::mem::take(&mut self.live));
-        (self.cache, self.arena) = Default::default();
+        (
+            self.cache,
+            self.spilled,
+            self.arena,
+            self.marks,
+            self.deadlines,
+        ) = Default::default();
         self.purge();
     }
 
-    /// Ends a recovery: whatever is live is ready.
+    /// Ends a recovery: whatever is live and not parked is ready.
     pub fn make_live_ready(&mut self) {
-        self.ready = self.live.clone();
-        self.ready_count = self.live.len();
+        self.marks = self.marks.of(&self.live);
+        self.marks.change(SequenceSet::shrink);
+        self.ready = self.live.without(&self.marks.parked);
+        self.ready_count = self.ready.len();
         self.paged_below = self.next_sequence;
-        self.forget_body(0);
+        self.forget_bodies(0);
     }
 
     pub fn add_paging(&self, paging: &mut Paging) {

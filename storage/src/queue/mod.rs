@@ -2,7 +2,10 @@
 
 pub mod arena;
 pub mod cache;
+pub mod deadlines;
 pub mod lane;
+pub mod marks;
+pub mod spilled;
 
 use crate::log::Extent;
 use crate::log::control::Control;

@@ -17,6 +17,9 @@ pub struct Listing {
 impl Listing {
     pub fn read(disk: &dyn Disk) -> Result<Self> {
         let names = disk.list(Folder::Log).context("list", Folder::Log, "")?;
+        if names.iter().any(|name| name == name::UNFINISHED) {
+            return Err(crate::StoreError::BackupUnfinished);
+        }
         let mut all: Vec<_> = names
             .iter()
             .filter_map(|text| FileName::parse(text))

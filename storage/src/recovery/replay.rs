@@ -74,7 +74,7 @@ impl Replay {
             if place.sequence >= lane.next_sequence {
                 let entry = Entry::new(place, &message, extent, holders);
                 lane.next_sequence = place.sequence + 1;
-                lane.body_bytes += u64::from(entry.body_bytes);
+                lane.note_new(&entry, lane.live.is_empty(), page_entries_max);
                 lane.note_logged(&entry, page_entries_max);
                 held += 1;
             }
@@ -110,6 +110,19 @@ impl Replay {
                     remove(queue, lane, &ranges, body_bytes);
                 }
             }
+            Control::Marked {
+                queue,
+                lane,
+                sequences,
+                marks,
+            } => {
+                if let Some(queue) = touch(catalog, queue) {
+                    queue.needs_restating = true;
+                    if let Some(lane) = queue.lane_mut(lane) {
+                        lane.marks.assign(&sequences.common(&lane.live), &marks);
+                    }
+                }
+            }
             Control::Definition { id, bytes } => catalog.set_definition(id, &bytes, extent),
             Control::Deleted { id } => {
                 catalog.enroll(id);
@@ -141,6 +154,7 @@ fn restate(queue: &mut Queue, state: &LaneState<'_>) {
     lane.next_sequence = lane.next_sequence.max(state.next_sequence);
     lane.taken_below = lane.taken_below.max(state.taken_below);
     lane.body_bytes = state.body_bytes;
+    lane.marks = state.marks.clone().into_owned();
 }
 
 fn remove(queue: &mut Queue, lane: LaneId, ranges: &[Range<u64>], body_bytes: u64) {

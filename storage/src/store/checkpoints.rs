@@ -247,6 +247,8 @@ impl Store {
         let first_flush = plan.flushes.len();
         for lane in &mut queue.lanes {
             let at = (id, lane.id);
+            lane.note_oldest();
+            lane.prune_deadlines();
             let (index, held) = lane.index_and_held();
             plan.dead_indexes.extend(index.take_dead_files(held));
             self.reindexing.consider(at, index, held);
@@ -322,6 +324,8 @@ fn image_of<'a>(queue: &'a Queue, flushes: &[Flush]) -> Image<'a> {
         LaneImage {
             state: lane.state(),
             unreleased: Cow::Borrowed(&lane.unreleased),
+            deadlines: lane.deadlines.as_ref().map(|deadlines| deadlines.image()),
+            oldest: lane.oldest,
             files,
             open_page: lane.index.tail.last().map(Cow::Borrowed),
         }

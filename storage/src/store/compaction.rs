@@ -75,7 +75,7 @@ impl Store {
         let table = &mut self.catalog.files;
         let files = &table.all()[table.span(0..=segment - 1)];
         let forced = std::mem::take(&mut self.compaction.forced);
-        let spans = if forced.is_empty() {
+        let mut spans: Vec<_> = if forced.is_empty() {
             let chosen = choose(files, excess_bytes(files).saturating_sub(allowance_bytes));
             group(files, &chosen, self.segment_bytes)
         } else {
@@ -85,6 +85,10 @@ impl Store {
                 .map(|at| at..at + 1)
                 .collect()
         };
+        if self.backup.is_some() {
+            // A lone pack is replaced under its own name, and the backup may not have read it yet.
+            spans.retain(|span| span.len() > 1 || !files[span.start].usage.name.packed);
+        }
         if spans.is_empty() {
             return None;
         }

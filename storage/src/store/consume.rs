@@ -1,4 +1,4 @@
-//! Takes messages, and then removes or requeues them.
+//! Takes, reads and removes messages.
 
 use super::Store;
 use crate::catalog::visible;
@@ -104,7 +104,7 @@ impl Store {
             Some((_, slot)) => {
                 Fetch::Ready(head_of(lane, &slot.entry, self.catalog.roster.crashed_at))
             }
-            None => want(queue, at, Want::Entries, &mut self.catalog.chores),
+            None => want(queue, at, Want::Entries(0), &mut self.catalog.chores),
         }
     }
 
@@ -127,6 +127,7 @@ impl Store {
             }
             Some((slot, None)) if slot.state == State::Taken => Want::Taken(sequence),
             _ if lane.ready().contains(sequence) => Want::Ready(sequence),
+            _ if lane.spilled.contains(sequence) => Want::Taken(sequence),
             _ => return Fetch::Empty,
         };
         want(queue, at, wanted, &mut self.catalog.chores)
@@ -143,48 +144,31 @@ impl Store {
         let Some(lane) = queue.lane_mut(message.lane) else {
             return;
         };
-        let Some(entry) = self
+        match self
             .paging
             .track(lane, |lane| lane.remove(message.sequence))
-        else {
-            return;
-        };
-        queue.consumed_bytes += SLOT_BYTES;
-        if entry.is_logged() {
-            catalog.files.release(
-                entry.location.segment,
-                message.lane.is_durable(),
-                entry.claim(),
-            );
-            catalog.chores.add(Chore::Removals, queue);
-            catalog.chores.add(Chore::Checkpoint, queue);
-            self.checkpoints.note_freed(entry.record_bytes);
-        }
-    }
-
-    /// Puts a taken message back in its original place.
-    pub fn requeue(&mut self, id: QueueId, message: MessageId) {
-        let Some(queue) = self.catalog.queues.get_mut(&id) else {
-            return;
-        };
-        let Some(lane) = queue.lane_mut(message.lane) else {
-            return;
-        };
-        if let Some((at, slot)) = lane.cache.find(message.sequence)
-            && slot.state == State::Taken
         {
-            self.paging.track(lane, |lane| {
-                lane.cache.update(at, |slot| slot.state = State::Ready)
-            });
-            lane.make_ready(message.sequence);
-            lane.read_ahead_at = 0;
-            self.catalog.chores.add(Chore::Sweep, queue);
+            Some(entry) if entry.is_logged() => {
+                catalog.files.release(
+                    entry.location.segment,
+                    message.lane.is_durable(),
+                    entry.claim(),
+                );
+                self.checkpoints.note_freed(entry.record_bytes);
+            }
+            None if lane.remove_spilled(message.sequence) => {
+                catalog.chores.add(Chore::Release, queue)
+            }
+            _ => return,
         }
+        queue.consumed_bytes += SLOT_BYTES;
+        catalog.chores.add(Chore::Removals, queue);
+        catalog.chores.add(Chore::Checkpoint, queue);
     }
 }
 
 #[inline]
-fn head_of(lane: &Lane, entry: &Entry, crashed_at: Location) -> Head {
+pub(super) fn head_of(lane: &Lane, entry: &Entry, crashed_at: Location) -> Head {
     let survived_crash = lane.id.is_durable() && entry.location < crashed_at;
     Head {
         id: MessageId {
@@ -195,6 +179,7 @@ fn head_of(lane: &Lane, entry: &Entry, crashed_at: Location) -> Head {
         enqueued_ms: entry.enqueued_ms,
         expires_ms: entry.expires_ms(),
         redelivered: entry.sequence < lane.taken_below || survived_crash,
+        returns: lane.marks.count(entry.sequence),
     }
 }
 

@@ -6,6 +6,7 @@ use crate::log::Extent;
 use crate::log::control::Control;
 use crate::log::writer::Writer;
 use crate::queue::{Chore, Queue};
+use crate::sequence_set::SequenceSet;
 use crate::{DefinitionId, Depth, Paging, QueueId};
 use std::borrow::Cow;
 
@@ -65,13 +66,15 @@ impl Store {
         queues.map(|queue| (queue.id, &*queue.metadata))
     }
 
-    /// Removes the ready messages, and returns how many there were. This takes no longer for a long
+    /// Removes the ready and the parked messages, and returns how many there were. This takes no longer for a long
     /// queue: their space is reclaimed in the background.
     pub fn purge(&mut self, id: QueueId) -> u64 {
         let Some(queue) = visible(&mut self.catalog.queues, id) else {
             return 0;
         };
-        let was_empty = queue.durable_lanes().all(|lane| lane.ready_count() == 0);
+        let was_empty = queue
+            .durable_lanes()
+            .all(|lane| lane.ready_count() == 0 && lane.marks.parked.is_empty());
         self.paging.cached_bytes -= queue.cached_bytes();
         let purged = queue.lanes.iter_mut().map(|lane| lane.purge()).sum();
         self.paging.cached_bytes += queue.cached_bytes();
@@ -106,8 +109,9 @@ impl Store {
         {
             depth.ready += lane.ready_count();
             depth.ready_body_bytes += lane.ready_body_bytes();
-            depth.taken += lane.cache.totals().taken;
-            depth.taken_body_bytes += lane.cache.totals().taken_body_bytes;
+            depth.taken += lane.taken_count();
+            depth.parked += lane.marks.parked.len();
+            depth.taken_body_bytes += lane.taken_body_bytes();
         }
         depth
     }
@@ -161,7 +165,10 @@ impl Store {
             return;
         };
         log_removals_of(queue, &mut self.writer);
-        queue.lanes.iter_mut().for_each(|lane| lane.live.shrink());
+        for lane in &mut queue.lanes {
+            lane.live.shrink();
+            lane.marks.change(SequenceSet::shrink);
+        }
         let anchor = append(&mut self.writer, &queue.record());
         (queue.needs_restating, queue.has_new_takes) = (false, false);
         self.catalog.files.move_anchor(&mut queue.anchor, anchor);

@@ -56,6 +56,7 @@ impl Store {
             scratch: Default::default(),
             background: background::Background::new(),
             checkpoints: checkpoints::Checkpoints::new(recovered.journal, segment_bytes),
+            backup: None,
             compaction: Default::default(),
             loads: Default::default(),
             paging: paging::Budget::new(options.cache_bytes),

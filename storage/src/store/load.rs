@@ -17,7 +17,7 @@ use crate::{Event, LaneId, MessageId, QueueId};
 const ENTRIES_MIN: u64 = 32;
 const ENTRIES_MAX: u64 = 8192;
 
-type LaneRef = (QueueId, LaneId);
+pub(super) type LaneRef = (QueueId, LaneId);
 
 /// The lanes whose reads cannot start yet.
 #[derive(Default)]
@@ -31,8 +31,19 @@ pub struct Loads {
 /// The next step towards what a lane wants.
 enum Step {
     Done,
+    Scan,
     Entries(SequenceSet),
     Payloads(Vec<Entry>),
+}
+
+impl Step {
+    fn payloads(entries: Vec<Entry>) -> Self {
+        if entries.is_empty() {
+            Self::Done
+        } else {
+            Self::Payloads(entries)
+        }
+    }
 }
 
 impl Store {
@@ -53,6 +64,7 @@ impl Store {
             for (lane, wanted, step) in steps {
                 match step {
                     Step::Done => self.end_load((id, lane), None),
+                    Step::Scan => self.scan_deadlines((id, lane)),
                     Step::Entries(sequences) => self.load_entries((id, lane), wanted, sequences),
                     Step::Payloads(entries) => self.load_payloads((id, lane), wanted, entries),
                 }
@@ -60,12 +72,12 @@ impl Store {
         }
     }
 
-    fn lane_mut(&mut self, (queue, lane): LaneRef) -> Option<&mut Lane> {
+    pub(super) fn lane_mut(&mut self, (queue, lane): LaneRef) -> Option<&mut Lane> {
         visible(&mut self.catalog.queues, queue)?.lane_mut(lane)
     }
 
     /// Frees the lane for its next read, which is `next` if there is more to do.
-    fn end_load(&mut self, (id, lane): LaneRef, next: Option<Want>) {
+    pub(super) fn end_load(&mut self, (id, lane): LaneRef, next: Option<Want>) {
         let Some(queue) = visible(&mut self.catalog.queues, id) else {
             return;
         };
@@ -96,28 +108,32 @@ impl Store {
             move |disk| {
                 let mut entries = Vec::with_capacity(sequences.len() as usize);
                 let outcome = file.visit(disk, &sequences, |entry| entries.push(entry));
-                (file, sequences, outcome.map(|read| read.map(|()| entries)))
+                (
+                    sequences,
+                    outcome.map(|read| read.map(|()| entries).map_err(|Unreadable| file)),
+                )
             },
-            move |store, (file, sequences, outcome)| {
-                store.entries_read(at, wanted, &file, &sequences, outcome);
+            move |store, (sequences, outcome)| {
+                if let Some(entries) = store.index_read(at, outcome) {
+                    store.add_entries(at, wanted, &sequences, entries);
+                }
             },
         );
     }
 
-    fn entries_read(
+    /// What was read from an index. If a file was unreadable, this sees to the retry.
+    pub(super) fn index_read<T>(
         &mut self,
         at: LaneRef,
-        wanted: Want,
-        file: &IndexFile,
-        sequences: &SequenceSet,
-        outcome: Result<Result<Vec<Entry>, Unreadable>>,
-    ) {
+        outcome: Result<Result<T, IndexFile>>,
+    ) -> Option<T> {
         match outcome {
-            Ok(Ok(entries)) => self.add_entries(at, wanted, sequences, entries),
-            Ok(Err(Unreadable)) if !self.rebuild_index(at, file) => self.end_load(at, None),
-            Ok(Err(Unreadable)) => self.loads.awaiting_retry.push(at),
+            Ok(Ok(read)) => return Some(read),
+            Ok(Err(file)) if self.rebuild_index(at, &file) => self.loads.awaiting_retry.push(at),
+            Ok(Err(_)) => self.end_load(at, None),
             Err(error) => self.retry_later(at, &error),
         }
+        None
     }
 
     fn retry_later(&mut self, at: LaneRef, error: &crate::StoreError) {
@@ -144,21 +160,28 @@ impl Store {
         if any_lost {
             // A rebuild of the index could not find these, and has reported the damage.
             let found = entries.iter().map(|entry| entry.sequence).collect();
-            for sequence in sequences.without(&found).iter_from(0) {
-                if lane.ready().contains(sequence) && lane.cache.find(sequence).is_none() {
-                    lane.remove_lost(sequence);
-                }
-            }
+            sequences
+                .without(&found)
+                .iter_from(0)
+                .for_each(|sequence| lane.remove_lost(sequence));
         }
-        let mut entries = entries;
-        entries.retain(|entry| lane.ready().contains(entry.sequence));
+        let slots: Vec<_> = (entries.into_iter())
+            .filter_map(|entry| match lane.ready().contains(entry.sequence) {
+                true => Some((entry, State::Ready)),
+                false => lane
+                    .spilled
+                    .remove(entry.sequence)
+                    .map(|_| (entry, State::Taken)),
+            })
+            .collect();
         self.paging
-            .track(lane, |lane| lane.cache.merge(entries.into_iter()));
+            .track(lane, |lane| lane.cache.merge(slots.into_iter()));
+        lane.note_oldest();
         if any_lost {
             self.catalog.chores.add(Chore::Removals, queue);
             self.catalog.chores.add(Chore::Checkpoint, queue);
         }
-        self.end_load(at, (wanted != Want::Entries).then_some(wanted));
+        self.end_load(at, (!matches!(wanted, Want::Entries(_))).then_some(wanted));
         if wanted == Want::Ahead {
             self.events.push_back(Event::Readable(at.0));
         }
@@ -249,8 +272,10 @@ impl Store {
 fn plan(lane: &mut Lane, wanted: Want, ahead_bytes: u64) -> Step {
     let from = match wanted {
         Want::Taken(from) => return plan_taken(lane, from, ahead_bytes),
-        Want::Ready(from) => from,
-        Want::Entries | Want::Ahead => 0,
+        Want::Due(now_ms) => return plan_due(lane, now_ms, ahead_bytes),
+        Want::Deadlines => return Step::Scan,
+        Want::Ready(from) | Want::Entries(from) => from,
+        Want::Ahead => 0,
     };
     let (mut payloads, mut walked_bytes, mut unknown) = (Vec::new(), 0, None);
     let (mut halfway, mut last) = (None, 0);
@@ -259,8 +284,8 @@ fn plan(lane: &mut Lane, wanted: Want, ahead_bytes: u64) -> Step {
             unknown = Some(sequence);
             break;
         };
-        if wanted == Want::Entries {
-            break;
+        if matches!(wanted, Want::Entries(_)) {
+            return Step::Done;
         }
         if slot.payload.is_none() {
             payloads.push(slot.entry);
@@ -286,8 +311,10 @@ fn plan(lane: &mut Lane, wanted: Want, ahead_bytes: u64) -> Step {
         _ if !payloads.is_empty() => Step::Payloads(payloads),
         None => Step::Done,
         Some(first) => {
-            let count = (ahead_bytes / (2 * SLOT_BYTES)).clamp(ENTRIES_MIN, ENTRIES_MAX);
-            let sequences = lane.ready().iter_from(first).take(count as usize);
+            let sequences = lane
+                .ready()
+                .iter_from(first)
+                .take(entries_per_read(ahead_bytes));
             Step::Entries(
                 sequences
                     .take_while(|&one| one < lane.paged_below)
@@ -297,7 +324,29 @@ fn plan(lane: &mut Lane, wanted: Want, ahead_bytes: u64) -> Step {
     }
 }
 
+fn entries_per_read(ahead_bytes: u64) -> usize {
+    (ahead_bytes / (2 * SLOT_BYTES)).clamp(ENTRIES_MIN, ENTRIES_MAX) as usize
+}
+
+fn plan_due(lane: &Lane, now_ms: u64, ahead_bytes: u64) -> Step {
+    let mut entries = super::due::batch(lane, now_ms, ahead_bytes, true);
+    entries.retain(|entry| {
+        lane.cache
+            .find(entry.sequence)
+            .is_some_and(|(_, slot)| slot.payload.is_none())
+    });
+    Step::payloads(entries)
+}
+
 fn plan_taken(lane: &Lane, from: u64, ahead_bytes: u64) -> Step {
+    if lane.spilled.contains(from) {
+        return Step::Entries(
+            lane.spilled
+                .iter_from(from)
+                .take(entries_per_read(ahead_bytes))
+                .collect(),
+        );
+    }
     let mut walked_bytes = 0;
     let slots = lane.cache.slots().range(lane.cache.position_from(from)..);
     let payloads: Vec<_> = slots
@@ -309,9 +358,5 @@ fn plan_taken(lane: &Lane, from: u64, ahead_bytes: u64) -> Step {
         .filter(|slot| slot.state == State::Taken && slot.payload.is_none())
         .map(|slot| slot.entry)
         .collect();
-    if payloads.is_empty() {
-        Step::Done
-    } else {
-        Step::Payloads(payloads)
-    }
+    Step::payloads(payloads)
 }

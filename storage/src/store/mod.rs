@@ -3,26 +3,31 @@
 
 mod append;
 mod background;
+mod backup;
+mod browse;
 mod checkpoints;
 mod compaction;
 mod consume;
 mod definitions;
+mod due;
 mod lifecycle;
 mod load;
 mod paging;
 mod reindex;
 mod release;
+mod returns;
 mod supply;
 mod watermarks;
+
+pub use backup::BackupProgress;
+pub use browse::Cursor;
 
 use crate::catalog::Catalog;
 use crate::disk::Disk;
 use crate::log::Location;
-use crate::log::control::Control;
 use crate::log::writer::Writer;
 use crate::queue::{Chore, Queue};
 use crate::{Damage, Event, Statistics, StoreError, Ticket};
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,6 +62,7 @@ pub struct Store {
 
     scratch: append::Scratch,
     background: background::Background,
+    backup: Option<backup::Backup>,
     checkpoints: checkpoints::Checkpoints,
     compaction: compaction::Compaction,
     loads: load::Loads,
@@ -101,6 +107,7 @@ impl Store {
             self.advance_checkpoints();
             self.write_log();
             self.supply_segments();
+            self.advance_backup();
         }
     }
 
@@ -159,6 +166,7 @@ impl Store {
             && !chores.iter().any(|&chore| self.catalog.chores.has(chore))
             && self.checkpoints_are_settled()
             && self.supply.is_settled()
+            && self.backup.is_none()
     }
 
     /// Gauges and counters. This takes time in proportion to the number of log files.
@@ -239,24 +247,15 @@ impl Store {
     }
 }
 
-/// Logs a queue's removals, and returns the size of the records.
+/// Logs a queue's removals and changed marks, and returns the size of the records.
 fn log_removals_of(queue: &mut Queue, writer: &mut Writer) -> u64 {
     let mut logged_bytes = 0;
     for lane in &mut queue.lanes {
-        let id = lane.id;
-        lane.settle_removals(|ranges, body_bytes| {
-            if id.is_durable() {
-                let extent = writer.append_control(&Control::Removed {
-                    queue: queue.id,
-                    lane: id,
-                    ranges: Cow::Borrowed(ranges),
-                    body_bytes,
-                });
-                logged_bytes += u64::from(extent.record_bytes);
-                queue.needs_restating = true;
-            }
+        lane.settle(queue.id, |record| {
+            logged_bytes += u64::from(writer.append_control(record).record_bytes)
         });
     }
+    queue.needs_restating |= logged_bytes > 0;
     logged_bytes
 }
 

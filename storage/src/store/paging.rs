@@ -166,8 +166,9 @@ impl Store {
         }
         let mut stuck = false;
         for at in 0..queue.lanes.len() {
-            if queue.lanes[at].cache.totals().bytes > keep_bytes && !queue.lanes[at].id.is_durable()
-            {
+            let totals = *queue.lanes[at].cache.totals();
+            let spills = totals.taken * SLOT_BYTES > self.paging.bytes_max / 8;
+            if (spills || totals.bytes > keep_bytes) && !queue.lanes[at].id.is_durable() {
                 stuck |= !may_page_out;
                 if may_page_out {
                     let (files, entries_max) = (&mut catalog.files, catalog.page_entries_max);
@@ -178,9 +179,16 @@ impl Store {
             }
             let lane = &mut queue.lanes[at];
             self.paging.track(lane, |lane| {
+                lane.note_oldest();
+                if spills {
+                    spill_taken(lane);
+                }
                 age_taken(lane);
                 evict(lane, keep_bytes);
             });
+            if !lane.id.is_durable() {
+                lane.prune_deadlines();
+            }
             keep_bytes = keep_bytes.saturating_sub(lane.cache.totals().bytes);
         }
 
@@ -257,6 +265,20 @@ fn age_taken(lane: &mut Lane) {
             }
         });
     }
+}
+
+/// Takes away the slots of the messages that have been out for a whole sweep.
+fn spill_taken(lane: &mut Lane) {
+    for at in 0..lane.cache.position_from(lane.aging.end) {
+        lane.cache.update(at, |slot| {
+            if slot.state == State::Taken && slot.entry.is_logged() {
+                lane.spilled
+                    .insert(slot.entry.sequence, slot.entry.body_bytes);
+                slot.clear();
+            }
+        });
+    }
+    lane.cache.tidy();
 }
 
 /// Drops what is furthest from the head, until the lane's cache fits in `keep_bytes`.

@@ -2,6 +2,8 @@
 //! little of it is still needed. This takes turns with checkpoints, so no flush races with it.
 
 use super::Store;
+use super::load::LaneRef;
+use crate::Damage;
 use crate::disk::{Disk, Folder, Worker};
 use crate::error::{Context, Result};
 use crate::header::HEADER_BYTES;
@@ -15,14 +17,11 @@ use crate::log::record::MessageRecord;
 use crate::log::{Location, damage};
 use crate::queue::Chore;
 use crate::sequence_set::SequenceSet;
-use crate::{Damage, LaneId, QueueId};
 use std::collections::BTreeMap;
 
 /// A file is rewritten once it has this many entries for each that is needed.
 const SPARSENESS: u64 = 32;
 const SPARSE_PAGES_MIN: u32 = 4;
-
-type LaneRef = (QueueId, LaneId);
 
 #[derive(Default)]
 pub struct Reindexing {
