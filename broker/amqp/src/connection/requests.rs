@@ -340,7 +340,9 @@ impl Request<'_> {
                 of!(Tx, tx, SelectOk)
             }
             tx::AMQPMethod::Commit(_) => {
-                self.broker.commit_transaction(id)?;
+                if !self.broker.commit_transaction(id)? {
+                    return Ok(Reply::Later);
+                }
                 of!(Tx, tx, CommitOk)
             }
             tx::AMQPMethod::Rollback(_) => {

@@ -71,6 +71,11 @@ impl Broker {
                 Outcome::Reject => self.condemn(held.queue, held.message, Reason::Rejected),
             }
         }
+        self.release_prefetch(id, held);
+    }
+
+    #[inline]
+    pub(super) fn release_prefetch(&mut self, id: ChannelId, held: Held) {
         if let Some(consumer) = held.consumer {
             self.channels[id].shared_prefetch.outstanding -= 1;
             self.resume_channel(id);

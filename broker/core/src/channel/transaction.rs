@@ -4,6 +4,7 @@ use std::mem;
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
+use warren_storage::{Fetch, Message};
 
 use super::{ChannelId, Held, Mode, Outcome};
 use crate::broker::Broker;
@@ -13,11 +14,31 @@ use crate::publish::Publication;
 use crate::queue::QueueKey;
 use crate::route::Route;
 
+/// Smaller messages wait in the store for room, and are never refused for the lack of it.
+const ROOM_CHECK_BYTES_MIN: u64 = 8 << 10;
+
 #[derive(Default)]
 pub(super) struct Transaction {
     publishes: Vec<Deferred>,
     held_bytes: u64,
     pub settlements: Vec<(u64, Held, Outcome)>,
+    /// The rejected messages that the commit will move, by delivery tag.
+    dead_letters: FxHashMap<u64, Message>,
+    /// How many of the settlements have been looked at for that.
+    examined: usize,
+}
+
+impl Transaction {
+    fn charge(&mut self, bytes: usize, limit: u64) -> Result<(), BrokerError> {
+        self.held_bytes += bytes as u64;
+        if self.held_bytes > limit {
+            refuse!(
+                PreconditionFailed,
+                "transaction is larger than configured max size {limit}"
+            );
+        }
+        Ok(())
+    }
 }
 
 struct Deferred {
@@ -42,10 +63,22 @@ impl Broker {
     }
 
     /// Applies the transaction, and holds the connection's output until that is durable. If a full
-    /// queue would refuse any of it, none of it is applied.
-    pub fn commit_transaction(&mut self, id: ChannelId) -> Result<(), BrokerError> {
+    /// queue or disk would refuse any of it, none of it is applied.
+    ///
+    /// Returns false, with nothing applied, while a rejected message is read from the disk to be
+    /// dead-lettered. The connection will be woken, and should then ask again.
+    pub fn commit_transaction(&mut self, id: ChannelId) -> Result<bool, BrokerError> {
+        if !self.load_dead_letters(id)? {
+            return Ok(false);
+        }
         let publishes = mem::take(&mut self.transaction(id)?.publishes);
-        self.transaction(id)?.held_bytes = 0;
+        let held_bytes = self.transaction(id)?.held_bytes;
+        if self.overflows_the_disk(held_bytes) {
+            refuse!(
+                PreconditionFailed,
+                "transaction of {held_bytes} bytes does not fit on the disk"
+            );
+        }
         if self.overflows_a_queue(&publishes) {
             refuse!(PreconditionFailed, "partial tx completion");
         }
@@ -59,13 +92,17 @@ impl Broker {
                 refuse!(Internal, "the store refused a message of the transaction");
             }
         }
-        for (_, held, outcome) in mem::take(&mut self.transaction(id)?.settlements) {
-            self.settle_now(id, held, outcome);
+        let transaction = mem::take(self.transaction(id)?);
+        for (tag, held, outcome) in transaction.settlements {
+            match transaction.dead_letters.get(&tag) {
+                Some(message) if self.move_rejected(held.queue, message) => {
+                    self.release_prefetch(id, held)
+                }
+                _ => self.settle_now(id, held, outcome),
+            }
         }
-        // Lets the moves of rejected messages join the batch.
-        self.flush();
         self.hold_output_until_synced(self.channels[id].session.connection);
-        Ok(())
+        Ok(true)
     }
 
     /// Drops the transaction's publishes. The deliveries that it settled are unsettled again.
@@ -105,15 +142,47 @@ impl Broker {
             route: route.clone(),
         };
         let bookkeeping_bytes = size_of::<Deferred>() + size_of_val(&route.queues[..]);
-        transaction.held_bytes += (deferred.payload.len() + bookkeeping_bytes) as u64;
-        if transaction.held_bytes > limit {
-            refuse!(
-                PreconditionFailed,
-                "transaction is larger than configured max size {limit}"
-            );
-        }
+        transaction.charge(deferred.payload.len() + bookkeeping_bytes, limit)?;
         transaction.publishes.push(deferred);
         Ok(())
+    }
+
+    /// Returns whether every message that the commit will dead-letter is in memory.
+    fn load_dead_letters(&mut self, id: ChannelId) -> Result<bool, BrokerError> {
+        let limit = self.limits.transaction_bytes_max;
+        loop {
+            let transaction = self.transaction(id)?;
+            let Some(&(tag, held, outcome)) = transaction.settlements.get(transaction.examined)
+            else {
+                return Ok(true);
+            };
+            if outcome == Outcome::Reject
+                && let Some(queue) = self.queues.get_mut(held.queue)
+                && queue.settings.dead_letter.is_some()
+            {
+                match self.store.read(queue.id, held.message) {
+                    Fetch::Ready(message) => {
+                        let transaction = self.transaction(id)?;
+                        transaction.charge(message.payload.len() + size_of::<Message>(), limit)?;
+                        transaction.dead_letters.insert(tag, message);
+                    }
+                    Fetch::Loading => {
+                        queue.add_fetcher(self.channels[id].session.connection);
+                        return Ok(false);
+                    }
+                    Fetch::Empty => {}
+                }
+            }
+            self.transaction(id)?.examined += 1;
+        }
+    }
+
+    /// An append cannot be undone, so there must be room for all of them before the first.
+    fn overflows_the_disk(&self, held_bytes: u64) -> bool {
+        held_bytes >= ROOM_CHECK_BYTES_MIN && {
+            let statistics = self.store.statistics();
+            held_bytes + statistics.segment_bytes > statistics.disk_free_bytes
+        }
     }
 
     fn overflows_a_queue(&self, publishes: &[Deferred]) -> bool {

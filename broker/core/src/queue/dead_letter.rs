@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use warren_storage::{Fetch, MessageId, Store};
+use warren_storage::{Fetch, Message, MessageId, Store};
 
 use super::death::{self, Death, Reason};
 use super::schedule::{BYTES_PER_UNIT, MOVE_UNITS, Step};
@@ -45,6 +45,13 @@ enum Progress {
 }
 
 impl Queue {
+    fn keeps_undelivered(&self) -> bool {
+        self.settings
+            .dead_letter
+            .as_ref()
+            .is_some_and(|settings| settings.at_least_once)
+    }
+
     /// Drops a taken message, or lists it to be moved when the queue is next tended.
     pub(super) fn condemn(&mut self, store: &mut Store, message: MessageId, reason: Reason) {
         if self.settings.dead_letter.is_some() {
@@ -60,6 +67,19 @@ impl Broker {
     pub(crate) fn condemn(&mut self, key: QueueKey, message: MessageId, reason: Reason) {
         self.queues[key].condemn(&mut self.store, message, reason);
         self.touch(key);
+    }
+
+    /// Moves a rejected message within the present batch, if it can be. Returns whether it has left.
+    pub(crate) fn move_rejected(&mut self, key: QueueKey, message: &Message) -> bool {
+        let is_moved = self.queues.contains_key(key)
+            && self.dead_letter_exchange(key).is_some()
+            && self
+                .dead_letter(key, Reason::Rejected, Payload::stored(message))
+                .is_ok();
+        if is_moved {
+            self.store.remove(self.queues[key].id, message.head.id);
+        }
+        is_moved
     }
 
     pub(super) fn move_condemned(&mut self, key: QueueKey, step: &mut Step) {
@@ -242,14 +262,5 @@ impl Broker {
             .exchanges
             .get(name)
             .copied()
-    }
-}
-
-impl Queue {
-    fn keeps_undelivered(&self) -> bool {
-        self.settings
-            .dead_letter
-            .as_ref()
-            .is_some_and(|settings| settings.at_least_once)
     }
 }

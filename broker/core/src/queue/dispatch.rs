@@ -8,6 +8,7 @@ use super::schedule::Step;
 use super::{ConsumerId, Queue, QueueKey, Reason};
 use crate::broker::Broker;
 use crate::channel::{Channel, ChannelId, Held};
+use crate::connection::ConnectionId;
 use crate::encoder::{Delivery, Notice};
 use crate::error::BrokerError;
 use crate::message::Payload;
@@ -31,6 +32,13 @@ enum Served {
 }
 
 impl Queue {
+    /// Has `connection` woken when the queue is next tended.
+    pub fn add_fetcher(&mut self, connection: ConnectionId) {
+        if !self.fetchers.contains(&connection) {
+            self.fetchers.push(connection);
+        }
+    }
+
     /// Takes the next message that does not expire before `cutoff_ms`. Gives `Loading` if the step
     /// runs out first.
     #[inline]
@@ -117,9 +125,7 @@ impl Broker {
             self.touch(key);
             return Ok(Fetched::Message);
         }
-        if !queue.fetchers.contains(&channel.session.connection) {
-            queue.fetchers.push(channel.session.connection);
-        }
+        queue.add_fetcher(channel.session.connection);
         if step.is_spent() {
             self.touch(key);
         }
