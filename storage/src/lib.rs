@@ -43,6 +43,7 @@ mod options;
 mod queue;
 mod recovery;
 mod sequence_set;
+pub mod simulation;
 mod status;
 mod store;
 mod varint;

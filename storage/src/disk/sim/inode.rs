@@ -20,7 +20,7 @@ impl Severity {
     pub fn choose(rng: &mut Rng) -> Self {
         Self {
             survival: [0.0, 0.2, 0.5, 0.5, 0.9, 1.0][rng.usize(..6)],
-            tearing: [0.0, 0.0, 0.05, 0.3][rng.usize(..4)],
+            tearing: [0.0, 0.05, 0.3, 0.7][rng.usize(..4)],
         }
     }
 }

@@ -112,16 +112,25 @@ impl SimDisk {
         self.shared.machine().counts
     }
 
-    /// A folder's names, sorted. This and the next two are an operator's tools, and never fail.
+    /// A folder's names, sorted. This and the next three are an operator's tools, and never fail.
     pub fn names(&self, folder: Folder) -> Vec<String> {
         self.shared.machine().folder(folder).names()
     }
 
     /// A file's bytes. A missing file has none.
     pub fn contents(&self, folder: Folder, name: &str) -> Vec<u8> {
+        self.inspect(folder, name, <[u8]>::to_vec)
+    }
+
+    /// A file's length. A missing file has none.
+    pub fn length_bytes(&self, folder: Folder, name: &str) -> u64 {
+        self.inspect(folder, name, |bytes| bytes.len() as u64)
+    }
+
+    fn inspect<T>(&self, folder: Folder, name: &str, look: impl FnOnce(&[u8]) -> T) -> T {
         let mut machine = self.shared.machine();
         let inode = machine.folder(folder).find(name);
-        inode.map_or_else(Vec::new, |inode| machine.inode(inode).bytes().to_vec())
+        look(inode.map_or(&[], |inode| machine.inode(inode).bytes()))
     }
 
     /// Durably creates or replaces a file, or removes it if `bytes` is `None`.
