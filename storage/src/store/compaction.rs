@@ -33,6 +33,16 @@ pub struct Compaction {
     has_reserve: bool,
     /// Files to pack in the next round however full they are, because they hold damage.
     forced: Vec<FileName>,
+    /// Packs that a failed job may have named. A start would refuse a later pack that overlaps one,
+    /// so no round begins until they are durably gone.
+    strays: Vec<FileName>,
+    removing_strays: bool,
+}
+
+impl Compaction {
+    pub fn is_settled(&self) -> bool {
+        self.strays.is_empty()
+    }
 }
 
 pub struct Round {
@@ -63,7 +73,7 @@ impl Store {
 
     /// Chooses what to compact among the files before `segment`.
     pub(super) fn plan_compaction(&mut self, segment: u32) -> Option<Round> {
-        if self.compaction.groups_running > 0 {
+        if self.compaction.groups_running > 0 || !self.compaction.strays.is_empty() {
             self.note_lag();
             return None;
         }
@@ -96,8 +106,10 @@ impl Store {
             let sources = &mut table.all_mut()[span];
             sources.iter_mut().for_each(|file| file.compacting = true);
             Group {
-                live_bytes_max: (forced.is_empty() && is_doubtful(&sources[0]))
-                    .then_some(sources[0].usage.length_bytes * 3 / 5),
+                live_bytes_max: (forced.is_empty()
+                    && sources.len() == 1
+                    && is_doubtful(&sources[0]))
+                .then_some(sources[0].usage.length_bytes * 3 / 5),
                 claimed_bytes: sources.iter().map(|file| file.claims().whole_bytes).sum(),
                 sources: sources.iter().map(|file| file.pin.clone()).collect(),
             }
@@ -190,6 +202,13 @@ impl Store {
             Err(error) => {
                 tracing::warn!("compaction failed, and will be tried again: {error}");
                 self.compaction.going_well = false;
+                // A pack that was compacted alone is as good in either version.
+                if table
+                    .find(name.first_segment)
+                    .is_none_or(|file| *file.pin != name)
+                {
+                    self.compaction.strays.push(name);
+                }
                 (None, Vec::new())
             }
         };
@@ -209,6 +228,26 @@ impl Store {
                 self.request_checkpoint();
             }
         }
+    }
+
+    pub(super) fn remove_strays(&mut self) {
+        let state = &mut self.compaction;
+        if state.strays.is_empty() || std::mem::replace(&mut state.removing_strays, true) {
+            return;
+        }
+        let strays = state.strays.clone();
+        self.spawn(
+            Worker::Compaction,
+            move |disk| {
+                (strays.iter()).try_for_each(|name| disk.remove(Folder::Log, &name.to_string()))?;
+                disk.sync_folder(Folder::Log).map(|()| strays.len())
+            },
+            |store, removed| {
+                store.compaction.removing_strays = false;
+                store.compaction.strays.drain(..removed.unwrap_or(0));
+                store.checkpoints.stale = true;
+            },
+        );
     }
 
     /// Sets aside the space for the next pack, if that is not done.

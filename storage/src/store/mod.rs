@@ -165,6 +165,7 @@ impl Store {
             && !self.writer.needs_vouching()
             && !chores.iter().any(|&chore| self.catalog.chores.has(chore))
             && self.checkpoints_are_settled()
+            && self.compaction.is_settled()
             && self.supply.is_settled()
             && self.backup.is_none()
     }

@@ -78,6 +78,7 @@ impl Store {
                 },
             );
         }
+        self.remove_strays();
         self.keep_reserve();
         self.retry_loads();
         self.retry_releases();
