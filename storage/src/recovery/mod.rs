@@ -183,8 +183,9 @@ fn cut(
         drop(reader);
         segments::recycle(disk, file.first_segment)?;
         listing.spares.insert(file.first_segment);
+        // One at a time, because a gap among the segments means that all before it was synced.
+        sync()?;
     }
-    sync()?;
 
     let mut id = end.segment;
     if end.offset_bytes > HEADER_BYTES {
