@@ -90,6 +90,14 @@ impl StoreError {
             _ => None,
         }
     }
+
+    /// Whether the file system, or the user's quota on it, is full.
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(
+            self.io_kind(),
+            Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+        )
+    }
 }
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;

@@ -1,6 +1,6 @@
 //! Index files: pages of one lane, in order. Reads and writes block, and run on a worker.
 
-use super::page::{Entry, PAGE_BYTES, Page};
+use super::page::{self, Entry, PAGE_BYTES, Page};
 use crate::QueueId;
 use crate::disk::{Access, Disk, Folder, Map};
 use crate::error::{Context, Result};
@@ -8,6 +8,7 @@ use crate::sequence_set::SequenceSet;
 use serde::{Deserialize, Serialize};
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub const SUFFIX: &str = ".index";
 
@@ -23,6 +24,10 @@ pub struct IndexFile {
     /// The segments that its entries point to, which are all that a rebuild of it need read.
     pub first_segment: u32,
     pub last_segment: u32,
+    /// The file is damaged, and these were rebuilt from the log but could not be written. They keep
+    /// its queue draining on a full disk.
+    #[serde(skip)]
+    pub stand_in: Option<Arc<[Page]>>,
 }
 
 /// The file is missing or fails a checksum.
@@ -39,6 +44,7 @@ impl IndexFile {
             pages: 0,
             first_segment: 0,
             last_segment: 0,
+            stand_in: None,
         }
     }
 
@@ -95,6 +101,10 @@ impl IndexFile {
         wanted: &SequenceSet,
         mut visit: impl FnMut(Entry),
     ) -> Result<Result<(), Unreadable>> {
+        if let Some(pages) = &self.stand_in {
+            page::entries_of(pages, wanted).for_each(visit);
+            return Ok(Ok(()));
+        }
         let name = self.name();
         let map = match (disk.open(Folder::Index, &name, Access::Read)).and_then(|file| file.map())
         {

@@ -23,7 +23,8 @@ impl Flush {
         next_number: &mut u64,
     ) -> Option<Self> {
         let mut pages = index.tail.split_last()?.1;
-        let mut unfilled = (index.files.last().cloned()).filter(|file| file.pages < file_pages_max);
+        let mut unfilled = (index.files.last().cloned())
+            .filter(|file| file.pages < file_pages_max && file.stand_in.is_none());
         let mut parts = Vec::new();
         while !pages.is_empty() {
             let mut file = unfilled.take().unwrap_or_else(|| {

@@ -97,10 +97,7 @@ impl Index {
 
     /// The tail's entries for `wanted`, in order.
     pub fn tail_entries(&self, wanted: &SequenceSet) -> impl Iterator<Item = Entry> {
-        (self.tail.iter())
-            .filter(|page| wanted.count_in(page.sequences.clone()) > 0)
-            .flat_map(Page::entries)
-            .filter(|entry| wanted.contains(entry.sequence))
+        page::entries_of(&self.tail, wanted)
     }
 
     /// Drops from the tail the entries that nothing holds, where they are most of a page.

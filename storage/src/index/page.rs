@@ -7,6 +7,7 @@ use crate::log::files::Claims;
 use crate::log::frame;
 use crate::log::record::{MessageRecord, Place};
 use crate::log::{Extent, Location};
+use crate::sequence_set::SequenceSet;
 use crate::{FORMAT_VERSION, varint};
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
@@ -104,11 +105,19 @@ impl Entry {
 }
 
 /// Encoded entries in rising order of sequence.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Page {
     pub sequences: Range<u64>,
     pub count: u16,
     bytes: Vec<u8>,
+}
+
+/// The entries that `pages` have for `wanted`, in order.
+pub fn entries_of(pages: &[Page], wanted: &SequenceSet) -> impl Iterator<Item = Entry> {
+    (pages.iter())
+        .filter(|page| wanted.count_in(page.sequences.clone()) > 0)
+        .flat_map(Page::entries)
+        .filter(|entry| wanted.contains(entry.sequence))
 }
 
 impl Page {

@@ -23,7 +23,8 @@ pub struct Recipe {
 }
 
 /// Makes a segment. It has its name only once its header is durable, and the name is durable
-/// before anything is written under it. After an error the spare, if any, is still a spare.
+/// before anything is written under it. After an error the spare, if any, is still a spare, unless
+/// the disk is full.
 pub fn prepare(disk: &dyn Disk, recipe: Recipe) -> Result<Arc<dyn File>> {
     let spare = name::spare(recipe.spare.unwrap_or(recipe.id));
     let segment = FileName::segment(recipe.id).to_string();
@@ -36,11 +37,12 @@ pub fn prepare(disk: &dyn Disk, recipe: Recipe) -> Result<Arc<dyn File>> {
         })?;
         Ok(file)
     })();
-    if prepared.is_err() && recipe.spare.is_none() {
-        // It may hold the last free blocks. If it stays, the next attempt uses it.
+    let prepared = prepared.context("prepare", Folder::Log, &segment);
+    if (prepared.as_ref()).is_err_and(|error| recipe.spare.is_none() || error.is_disk_full()) {
+        // It may hold the last free blocks, and a spare that is too short must not be tried for ever.
         disk.remove(Folder::Log, &spare).ok();
     }
-    prepared.context("prepare", Folder::Log, &segment)
+    prepared
 }
 
 fn fill(disk: &dyn Disk, spare: &str, recipe: Recipe) -> io::Result<Arc<dyn File>> {

@@ -161,6 +161,18 @@ impl Writer {
         self.written
     }
 
+    /// The content of a record that has not yet gone to the disk.
+    pub fn unstarted_content(&self, extent: Extent) -> Option<&[u8]> {
+        let closed = self
+            .closed
+            .iter()
+            .map(|write| (write.start, write.buffer.as_ref()));
+        let mut writes = closed.chain([(self.position, Some(&self.open))]);
+        let (start, buffer) = writes.rfind(|write| write.0 <= extent.location)?;
+        let at = (extent.location.offset_bytes - start.offset_bytes) as usize;
+        buffer?.get(at + FRAME_BYTES..at + extent.record_bytes as usize)
+    }
+
     /// The ticket of the last batch that was ended.
     #[inline]
     pub fn issued(&self) -> Ticket {
@@ -190,7 +202,23 @@ impl Writer {
 
     #[inline]
     pub fn has_credit(&self) -> bool {
+        // The last segment is kept for the removals that let a full disk be emptied.
         self.closed_bytes + self.used_bytes < WRITES_IN_FLIGHT_MAX * self.write_bytes
+            && self.has_segment_ahead()
+    }
+
+    /// Whether the segment after the present one is ready.
+    #[inline]
+    pub fn has_segment_ahead(&self) -> bool {
+        self.segment(self.position.segment + 1).file.is_some()
+    }
+
+    /// How many of the segments that the writer has reached, or holds ready, are yet to be made.
+    pub fn segments_missing(&self) -> usize {
+        self.segments
+            .iter()
+            .filter(|one| one.file.is_none())
+            .count()
     }
 
     pub fn writes_are_small(&self) -> bool {

@@ -202,11 +202,20 @@ fn cut(
         spare,
         zeroed: spare.is_none(),
     };
+    let file = match segments::prepare(disk, recipe) {
+        // Reading needs no segment, and the writer keeps asking for this one.
+        Err(error) if error.is_disk_full() => None,
+        prepared => Some(prepared?),
+    };
     let segment = Segment {
         id,
         salt: recipe.salt,
-        file: Some(segments::prepare(disk, recipe)?),
-        allocated_bytes: segment_bytes.into(),
+        allocated_bytes: if file.is_some() {
+            segment_bytes.into()
+        } else {
+            0
+        },
+        file,
     };
     Ok((segment, Location::start_of(id)))
 }

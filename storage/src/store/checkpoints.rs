@@ -13,6 +13,7 @@
 
 use super::Store;
 use super::compaction::Round;
+use super::reindex::Destination;
 use crate::checkpoint::image::{Image, Increment, LaneImage, SUMMARY_ID, Summary};
 use crate::checkpoint::journal::Journal;
 use crate::disk::{Disk, Folder, Worker};
@@ -151,11 +152,15 @@ impl Store {
                 || state.freed_bytes >= LAG_INTERVALS_MAX * state.interval_bytes
                 || state.due.is_some_and(|due| due <= self.now);
             // A rebuild goes first, since a consumer may be waiting for it.
-            if self.start_reindexing() {
+            if self.start_reindexing(Destination::File) {
                 self.checkpoints.phase = Phase::Working;
             } else if is_due {
                 self.capture();
             }
+        }
+        if matches!(self.checkpoints.phase, Phase::AwaitingLog(..)) && self.supply.is_starved() {
+            // The checkpoint may wait for as long as the disk is full, and a consumer must not.
+            self.start_reindexing(Destination::Memory);
         }
         let (phase, durable) = (&mut self.checkpoints.phase, self.writer.durable());
         if matches!(phase, Phase::AwaitingLog(ticket, _) if *ticket <= durable)

@@ -72,7 +72,11 @@ impl Store {
         // Nothing may be delivered while the log still ends in a clean stop, or a crash would
         // bring it back unflagged.
         store.restate_roster();
-        store.sync()?;
+        let had_crashed = store.catalog.roster.crashed_at == store.opened_at;
+        match store.sync() {
+            Err(error) if error.is_disk_full() && had_crashed => {}
+            synced => synced?,
+        }
         store.checkpoints.tail_bytes = recovered.replayed_bytes;
         Ok(store)
     }
@@ -89,7 +93,13 @@ impl Store {
             self.catalog.chores.add(Chore::Checkpoint, queue);
         }
         self.checkpoint_for_close()?;
-        self.writer.append_control(&Control::Stopped);
+        // The next start must write before it delivers. Without room for that, this counts as a crash.
+        if self
+            .block_until(|store| store.writer.has_segment_ahead())
+            .is_ok()
+        {
+            self.writer.append_control(&Control::Stopped);
+        }
         self.sync()?;
         self.writer.vouch();
         self.sync()

@@ -7,12 +7,16 @@ use crate::disk::Worker;
 use crate::error::Result;
 use crate::index::file::{IndexFile, Unreadable};
 use crate::index::page::Entry;
+use crate::log::Extent;
 use crate::log::fetch::{Fetched, Request};
+use crate::log::record::MessageRecord;
 use crate::queue::Chore;
+use crate::queue::arena::Arena;
 use crate::queue::cache::{SLOT_BYTES, State};
 use crate::queue::lane::{Lane, Load, Want};
 use crate::sequence_set::SequenceSet;
 use crate::{Event, LaneId, MessageId, QueueId};
+use bytes::Bytes;
 
 const ENTRIES_MIN: u64 = 32;
 const ENTRIES_MAX: u64 = 8192;
@@ -209,7 +213,10 @@ impl Store {
                     .extend(run.iter().map(|entry| (entry.sequence, None))),
             }
         }
-        if readable.is_empty() && wanted != Want::Ahead {
+        if readable.is_empty() {
+            fetched.payloads.extend(self.unstarted_payloads(&entries));
+        }
+        if readable.is_empty() && fetched.payloads.is_empty() && wanted != Want::Ahead {
             self.loads.awaiting_log.push(at);
         } else if request.files.is_empty() || !fetched.payloads.is_empty() {
             self.add_payloads(at, fetched);
@@ -223,6 +230,22 @@ impl Store {
                 },
             );
         }
+    }
+
+    /// The first of `entries` that the writer still holds. On a full disk it may do so for long.
+    fn unstarted_payloads(&self, entries: &[Entry]) -> impl Iterator<Item = (u64, Option<Bytes>)> {
+        let (mut arena, mut places) = (Arena::default(), Vec::new());
+        entries.iter().map_while(move |entry| {
+            let content = self.writer.unstarted_content(Extent {
+                location: entry.location,
+                record_bytes: entry.record_bytes,
+            })?;
+            let message = MessageRecord::decode(content, &mut places)?;
+            Some((
+                entry.sequence,
+                Some(arena.copy(message.envelope, message.body)),
+            ))
+        })
     }
 
     fn add_payloads(&mut self, at: LaneRef, fetched: Fetched) {

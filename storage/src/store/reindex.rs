@@ -18,6 +18,7 @@ use crate::log::{Location, damage};
 use crate::queue::Chore;
 use crate::sequence_set::SequenceSet;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// A file is rewritten once it has this many entries for each that is needed.
 const SPARSENESS: u64 = 32;
@@ -58,8 +59,18 @@ impl Reindexing {
     }
 }
 
+/// Where a rewritten index goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    /// A new file, or memory if a damaged one's replacement cannot be written.
+    File,
+    /// Memory alone, which need not wait for its turn. Only damaged files go there.
+    Memory,
+}
+
 struct Rewrite {
     at: LaneRef,
+    destination: Destination,
     old: IndexFile,
     new: IndexFile,
     held: SequenceSet,
@@ -89,8 +100,11 @@ impl Store {
     }
 
     /// Starts the next rewrite, if one is wanted.
-    pub(super) fn start_reindexing(&mut self) -> bool {
+    pub(super) fn start_reindexing(&mut self, destination: Destination) -> bool {
         while let Some((number, (at, damaged))) = self.reindexing.wanted.pop_first() {
+            if destination == Destination::Memory && !damaged {
+                continue;
+            }
             let catalog = &mut self.catalog;
             let Some(lane) = catalog
                 .queues
@@ -114,6 +128,7 @@ impl Store {
             }
             let mut rewrite = Rewrite {
                 at,
+                destination,
                 old: old.clone(),
                 new: IndexFile::new(at.0, catalog.next_index_number),
                 held: lane.held().to_set().within(old.sequences.clone()),
@@ -143,10 +158,16 @@ impl Store {
 
     fn reindexed(&mut self, rewrite: Rewrite, outcome: Result<Result<(), Unreadable>>) {
         let Rewrite { at, old, new, .. } = rewrite;
-        self.end_index_work();
+        if rewrite.destination == Destination::File {
+            self.end_index_work();
+        }
         self.note_damage(rewrite.damage);
-        match outcome {
-            Ok(Ok(())) => {}
+        let replacement = match outcome {
+            Ok(Ok(())) if rewrite.destination == Destination::Memory => old.clone(),
+            Ok(Ok(())) => {
+                self.reindexing.replaced.push(old.clone());
+                new
+            }
             Ok(Err(Unreadable)) => {
                 self.rebuild_index(at, &old);
                 return;
@@ -154,23 +175,25 @@ impl Store {
             Err(error) => {
                 // Whoever needs the file asks again. Meanwhile checkpoints go on, and free space.
                 tracing::warn!("cannot replace {}: {error}", old.name());
-                return self.reindexing.replaced.push(new);
+                self.reindexing.replaced.push(new);
+                if old.stand_in.is_none() {
+                    return;
+                }
+                old.clone()
             }
-        }
+        };
         self.counters.rebuilds += u64::from(rewrite.log.is_some());
         if let Some(queue) = self.catalog.queues.get_mut(&at.0) {
+            // Only a rebuild into memory can be overtaken by a flush that lengthens the file.
+            let is_old =
+                |file: &&mut IndexFile| (file.number, file.pages) == (old.number, old.pages);
             if let Some(lane) = queue.lane_mut(at.1)
-                && let Some(file) = lane
-                    .index
-                    .files
-                    .iter_mut()
-                    .find(|file| file.number == old.number)
+                && let Some(file) = lane.index.files.iter_mut().find(is_old)
             {
-                *file = new;
+                *file = replacement;
             }
             self.catalog.chores.add(Chore::Checkpoint, queue);
         }
-        self.reindexing.replaced.push(old);
         self.retry_loads();
         self.retry_releases();
     }
@@ -194,7 +217,14 @@ impl Rewrite {
         self.new.sequences = self.old.sequences.clone();
         (self.new.first_segment, self.new.last_segment) =
             (self.old.first_segment, self.old.last_segment);
-        self.new.write_last(disk, &index.tail)?;
+        let pages = Arc::from(index.tail);
+        if self.log.is_some() {
+            self.old.stand_in = Some(Arc::clone(&pages));
+        }
+        if self.destination == Destination::Memory {
+            return Ok(Ok(()));
+        }
+        self.new.write_last(disk, &pages)?;
         self.new.sync(disk)?;
         disk.sync_folder(Folder::Index)
             .context("sync", Folder::Index, "")?;

@@ -82,10 +82,7 @@ impl Store {
         // A dead segment makes a better new one than fresh space does.
         let recycles_first =
             supply.spares.is_empty() || need.is_none() || supply.prepare_after.is_some();
-        if recycles_first
-            && self.supply.retire_after.is_none()
-            && self.start_retiring(need.is_some())
-        {
+        if recycles_first && self.supply.retire_after.is_none() && self.start_retiring() {
             return;
         }
         match need.filter(|_| self.supply.prepare_after.is_none()) {
@@ -146,9 +143,11 @@ impl Store {
                         if supply.obstacle.is_none() {
                             tracing::warn!("{error}; trying again");
                         }
+                        supply
+                            .spares
+                            .extend(spare.filter(|_| !error.is_disk_full()));
                         supply.obstacle = Some(Arc::new(error));
                         supply.prepare_after = Some(store.now + RETRY_DELAY);
-                        supply.spares.extend(spare);
                     }
                 }
                 store.note_space(space);
@@ -157,10 +156,11 @@ impl Store {
     }
 
     /// Starts a job for the dead files that nothing reads and the spares that are one too many.
-    fn start_retiring(&mut self, writer_has_need: bool) -> bool {
-        // Under the alarm, space is worth more than speed, but the log itself must go on.
+    fn start_retiring(&mut self) -> bool {
+        // Under the alarm, space is worth more than speed, but the log itself must go on, and
+        // space that is given up may be taken by another program.
         let spares_max = if self.alarms().disk {
-            usize::from(writer_has_need)
+            self.writer.segments_missing() + 1
         } else {
             SPARES_MAX
         };
@@ -215,9 +215,14 @@ fn dispose(disk: &dyn Disk, dead: Vec<Pin>, surplus: Vec<u32>, room: usize) -> D
     };
     for pin in dead {
         let reusable = !pin.packed && disposed.spares.len() < room;
-        if reusable && segments::recycle(disk, pin.first_segment).is_ok() {
+        if reusable {
+            // A rename that fails may have happened all the same, and a missing spare does no harm.
             disposed.spares.push(pin.first_segment);
-        } else if let Err(error) = remove(&pin.to_string()) {
+            if segments::recycle(disk, pin.first_segment).is_ok() {
+                continue;
+            }
+        }
+        if let Err(error) = remove(&pin.to_string()) {
             disposed.error = Some(error);
             disposed.left.push(pin);
         }
