@@ -1,0 +1,141 @@
+//! Bytes that change, and files that vanish, while the store is stopped.
+
+use crate::rig::{Rig, body, delete_indexes};
+use std::sync::Arc;
+use warren_storage::disk::{Folder, SimDisk};
+use warren_storage::{QueueId, Store, StoreError};
+
+const MESSAGES: u64 = 200;
+
+fn stopped_store() -> (Arc<SimDisk>, QueueId) {
+    let (mut rig, queue) = Rig::new(0);
+    rig.publish(queue, 0..MESSAGES);
+    rig.settle();
+    (rig.close(), queue)
+}
+
+fn flip(disk: &SimDisk, folder: Folder, name: &str, at: usize) {
+    let mut bytes = disk.contents(folder, name);
+    bytes[at] ^= 0x10;
+    disk.set_contents(folder, name, Some(bytes));
+}
+
+/// Flips the last byte of a message's body, and returns the file and the offset.
+fn flip_message(disk: &SimDisk, number: u64) -> (String, u64) {
+    let body = body(number);
+    let find = |name: String| {
+        let bytes = disk.contents(Folder::Log, &name);
+        let start = bytes.windows(body.len()).position(|bytes| bytes == body)?;
+        Some((name, start + body.len() - 1))
+    };
+    let (name, at) = disk.names(Folder::Log).into_iter().find_map(find).unwrap();
+    flip(disk, Folder::Log, &name, at);
+    (name, at as u64)
+}
+
+fn all_but(lost: u64, end: u64) -> Vec<u64> {
+    (0..end).filter(|number| *number != lost).collect()
+}
+
+#[test]
+fn flipped_byte_costs_one_message_and_is_reported_and_kept() {
+    for rebuilds in [false, true] {
+        let (disk, queue) = stopped_store();
+        let (name, at) = flip_message(&disk, 77);
+        let bytes = disk.contents(Folder::Log, &name);
+        if rebuilds {
+            delete_indexes(&disk);
+        }
+
+        let mut rig = Rig::open(disk);
+        assert_eq!(rig.drain(queue), all_but(77, MESSAGES));
+        rig.settle();
+        let [damage] = &rig.damage[..] else {
+            panic!("expected one report: {:?}", rig.damage);
+        };
+        let range = damage.offset_bytes..damage.offset_bytes + damage.length_bytes;
+        assert_eq!(damage.path, Folder::Log.path(&name));
+        assert!(range.contains(&at), "{damage:?}");
+        assert_eq!(damage.queues, [queue]);
+        assert_eq!(rig.store.statistics().damaged_records, 1);
+
+        let disk = rig.cut_power();
+        let copy = disk.contents(Folder::Damaged, &disk.names(Folder::Damaged)[0]);
+        assert!(copy == bytes[range.start as usize..range.end as usize]);
+    }
+}
+
+#[test]
+fn flipped_byte_in_the_replayed_tail_is_not_taken_for_a_torn_write() {
+    let (mut rig, queue) = Rig::new(0);
+    rig.publish(queue, 0..30);
+    let disk = rig.cut_power();
+    flip_message(&disk, 12);
+
+    let mut rig = Rig::open(disk);
+    assert_eq!(rig.drain(queue), all_but(12, 30));
+    assert_eq!(rig.store.statistics().damaged_records, 1);
+}
+
+#[test]
+fn compaction_carries_on_past_a_damaged_message() {
+    let (disk, queue) = stopped_store();
+    flip_message(&disk, 40);
+    let mut rig = Rig::open(disk);
+    let mut held = Vec::new();
+    while let Some(message) = rig.take(queue) {
+        match message.head.enqueued_ms {
+            number if number % 20 == 1 => held.push(number),
+            _ => rig.store.remove(queue, message.head.id),
+        }
+    }
+    rig.settle();
+    assert!(rig.store.statistics().compactions > 0);
+    assert_eq!(rig.restart().drain(queue), held);
+}
+
+#[test]
+fn damaged_or_missing_index_or_checkpoint_is_rebuilt() {
+    let names = stopped_store().0.names(Folder::Index);
+    assert!(names.len() > 2, "{names:?}");
+    let harms: [fn(&SimDisk, &str); 3] = [
+        |disk, name| disk.set_contents(Folder::Index, name, None),
+        |disk, name| disk.set_contents(Folder::Index, name, Some(Vec::new())),
+        |disk, name| {
+            // Past the checkpoint's header, which has a spare copy.
+            let at = if name == "checkpoint" { 8192 + 20 } else { 40 };
+            flip(disk, Folder::Index, name, at);
+        },
+    ];
+    for (name, harm) in names.iter().flat_map(|name| harms.map(|harm| (name, harm))) {
+        let (disk, queue) = stopped_store();
+        harm(&disk, name);
+        let mut rig = Rig::open(disk);
+        assert_eq!(rig.drain(queue), Vec::from_iter(0..MESSAGES), "{name}");
+        assert_eq!(rig.store.statistics().rebuilds, 1, "{name}");
+        assert_eq!(rig.damage, []);
+    }
+}
+
+#[test]
+fn newer_format_is_refused_untouched() {
+    let snapshot = |disk: &SimDisk| {
+        let files = |folder| {
+            disk.names(folder)
+                .into_iter()
+                .map(move |name| (disk.contents(folder, &name), name))
+        };
+        Vec::from_iter(Folder::ALL.into_iter().flat_map(files))
+    };
+    let (disk, _) = stopped_store();
+    for version_at in [6, 4096 + 6] {
+        flip(&disk, Folder::Index, "checkpoint", version_at);
+    }
+    let before = snapshot(&disk);
+    let refusal = Store::open_on(disk.clone(), crate::rig::options()).err();
+    assert!(
+        matches!(refusal, Some(StoreError::NewerFormat { .. })),
+        "{refusal:?}"
+    );
+    assert!(snapshot(&disk) == before);
+}

@@ -1,0 +1,7 @@
+//! The engine on the simulated disk: crashes, damage and full disks.
+
+mod crashes;
+mod damage;
+mod full_disk;
+mod model;
+mod rig;
