@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod crash_test;
 mod dump;
 mod stopped;
 
@@ -17,6 +18,8 @@ pub enum Command {
     Bench(bench::Arguments),
     /// Verify every checksum of a stopped store; exits with 1 if it is not sound
     Check(check::Arguments),
+    /// Crash the engine on a simulated disk, and check every recovery against a model
+    CrashTest(crash_test::Arguments),
     /// Print the log of a stopped store, one JSON object for each record
     Dump(dump::Arguments),
 }
@@ -26,6 +29,7 @@ pub fn run(command: Command) -> ExitCode {
     let outcome = match command {
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::CrashTest(arguments) => Ok(arguments.run()),
         Command::Dump(arguments) => dump::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
