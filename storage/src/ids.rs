@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::num::ParseIntError;
+use std::str::FromStr;
 
 /// A queue. The id of a durable queue is the same after a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -37,12 +39,31 @@ impl LaneId {
 }
 
 /// A message within its queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MessageId {
     /// The lane that holds it.
     pub lane: LaneId,
     /// Its place in that lane.
     pub sequence: u64,
+}
+
+/// The lane and the sequence, as in `1-17`.
+impl fmt::Display for MessageId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.lane.0, self.sequence)
+    }
+}
+
+impl FromStr for MessageId {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIntError> {
+        let (lane, sequence) = text.split_once('-').unwrap_or((text, ""));
+        Ok(Self {
+            lane: LaneId(lane.parse()?),
+            sequence: sequence.parse()?,
+        })
+    }
 }
 
 /// A point in the store's history. It is durable once [`Store::durable`](crate::Store::durable)

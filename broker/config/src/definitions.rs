@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 use warren_access::{HashAlgorithm, PasswordHash, Permissions, Tags, TopicPermissions};
-use warren_routing::{ExchangeKind, Table};
+use warren_routing::{ExchangeKind, Table, Value};
 
 use crate::entry::{self, Entry};
 use crate::file::{self, ConfigError};
@@ -25,8 +25,8 @@ const SECTIONS: &[&str] = &[
     "global_parameters",
 ];
 
-/// Every export has some of these. They describe the cluster that it came from.
-const CLUSTER_PARAMETERS: &[&str] = &["internal_cluster_id", "cluster_name", "cluster_tags"];
+/// Every export has this global parameter, and it means something only to the cluster that made it.
+const CLUSTER_ID: &str = "internal_cluster_id";
 
 /// The contents of a definitions file, in the order in which to apply them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,6 +39,14 @@ pub struct Definitions {
     pub permissions: Vec<Grant>,
     /// Permissions on routing keys.
     pub topic_permissions: Vec<TopicGrant>,
+    /// The limits of each user who has any, by name.
+    pub user_limits: Vec<(String, Table)>,
+    /// The policies, as parameters of the component `policy`.
+    pub policies: Vec<Parameter>,
+    /// Operator policies, the limits of vhosts, and any other parameter of a vhost.
+    pub parameters: Vec<Parameter>,
+    /// The global parameters, by name.
+    pub global_parameters: Vec<(String, Value)>,
     /// The exchanges.
     pub exchanges: Vec<Exchange>,
     /// The queues.
@@ -80,6 +88,19 @@ pub struct TopicGrant {
     pub exchange: String,
     /// The patterns.
     pub permissions: TopicPermissions,
+}
+
+/// An entry of `parameters` or `policies`. The broker checks its value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// Its vhost.
+    pub vhost: String,
+    /// What it configures.
+    pub component: String,
+    /// Its name.
+    pub name: String,
+    /// Its value.
+    pub value: Value,
 }
 
 /// An entry of `exchanges`.
@@ -152,10 +173,21 @@ impl Definitions {
         if SECTIONS.iter().all(|name| root.get(name).is_none()) {
             return Err("expected definitions, such as \"users\" or \"queues\"".to_owned());
         }
-        section(&root, "policies", |_| lacking("policies"))?;
-        section(&root, "parameters", |_| lacking("parameters"))?;
-        section(&root, "global_parameters", global_parameter)?;
+        let mut parameters = section(&root, "parameters", parameter)?;
+        let vhost_limits = section(&root, "vhosts", limits)?.into_iter().flatten();
+        parameters.extend(vhost_limits.map(|(vhost, limits)| Parameter {
+            vhost,
+            component: "vhost-limits".to_owned(),
+            name: "limits".to_owned(),
+            value: limits.into(),
+        }));
+        let mut global_parameters = section(&root, "global_parameters", global_parameter)?;
+        global_parameters.retain(|(name, _)| name != CLUSTER_ID);
         Ok(Self {
+            parameters,
+            global_parameters,
+            policies: section(&root, "policies", policy)?,
+            user_limits: Vec::from_iter(section(&root, "users", limits)?.into_iter().flatten()),
             vhosts: section(&root, "vhosts", vhost)?,
             users: section(&root, "users", user)?,
             permissions: section(&root, "permissions", grant)?,
@@ -189,11 +221,37 @@ fn lacking(feature: &str) -> Result<(), String> {
     Err(format!("this version does not support {feature}"))
 }
 
-fn global_parameter(json: &Json) -> Result<(), String> {
-    if CLUSTER_PARAMETERS.contains(&Entry::new(json, &["name"])?.text("name")?) {
-        return Ok(());
-    }
-    lacking("global parameters")
+fn global_parameter(json: &Json) -> Result<(String, Value), String> {
+    let entry = Entry::new(json, &["name", "value"])?;
+    Ok((own_name(&entry)?, entry.value("value")?))
+}
+
+fn parameter(json: &Json) -> Result<Parameter, String> {
+    let entry = Entry::new(json, &["vhost", "component", "name", "value"])?;
+    Ok(Parameter {
+        vhost: entry.name("vhost")?,
+        component: entry.name("component")?,
+        name: own_name(&entry)?,
+        value: entry.value("value")?,
+    })
+}
+
+fn policy(json: &Json) -> Result<Parameter, String> {
+    let fields = [
+        "vhost",
+        "name",
+        "pattern",
+        "apply-to",
+        "priority",
+        "definition",
+    ];
+    let entry = Entry::new(json, &fields)?;
+    Ok(Parameter {
+        vhost: entry.name("vhost")?,
+        component: "policy".to_owned(),
+        name: own_name(&entry)?,
+        value: entry::value(json)?,
+    })
 }
 
 /// The name of something that is being defined.
@@ -202,16 +260,15 @@ fn own_name(entry: &Entry) -> Result<String, String> {
     name.ok_or_else(|| "\"name\" is empty".to_owned())
 }
 
-fn refuse_limits(entry: &Entry) -> Result<(), String> {
-    if entry.table("limits")?.is_empty() {
-        return Ok(());
-    }
-    lacking("limits")
+/// The name and the limits of a vhost or user that has any.
+fn limits(json: &Json) -> Result<Option<(String, Table)>, String> {
+    let entry = Entry::new(json, &["name", "limits"])?;
+    let (name, limits) = (own_name(&entry)?, entry.table("limits")?);
+    Ok((!limits.is_empty()).then_some((name, limits)))
 }
 
 fn vhost(json: &Json) -> Result<String, String> {
     let entry = Entry::new(json, &["name", "limits"])?;
-    refuse_limits(&entry)?;
     for holder in [json, &json["metadata"]] {
         if let Some(kind) = holder["default_queue_type"].as_str()
             && !["classic", "undefined"].contains(&kind)
@@ -232,7 +289,6 @@ fn user(json: &Json) -> Result<User, String> {
         "limits",
     ];
     let entry = Entry::new(json, &fields)?;
-    refuse_limits(&entry)?;
 
     let algorithm = match entry.optional_text("hashing_algorithm")? {
         Some(name) => HashAlgorithm::from_name(name)

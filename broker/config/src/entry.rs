@@ -61,6 +61,11 @@ impl<'a> Entry<'a> {
         }
     }
 
+    pub(crate) fn value(&self, field: &str) -> Result<Value, String> {
+        let json = self.0.get(field);
+        value(json.ok_or_else(|| format!("{field:?} is missing"))?)
+    }
+
     /// Erlang writes an empty object as `[]`.
     pub(crate) fn table(&self, field: &str) -> Result<Table, String> {
         match self.get(field) {
@@ -91,7 +96,7 @@ fn table(object: &Map<String, Json>) -> Result<Table, String> {
 }
 
 /// The JSON parser's own limit on nesting bounds this recursion.
-fn value(json: &Json) -> Result<Value, String> {
+pub(crate) fn value(json: &Json) -> Result<Value, String> {
     Ok(match json {
         Json::Null => Value::Void,
         Json::Bool(flag) => Value::from(*flag),

@@ -158,15 +158,15 @@ fn bad_entry_is_named() {
         ),
         (
             r#"{"policies": [{"name": "ha"}]}"#,
-            r#""ha": this version does not support policies"#,
+            r#""ha": "vhost" is missing"#,
         ),
         (
             r#"{"parameters": [{"name": "s"}]}"#,
-            "does not support parameters",
+            r#""s": "vhost" is missing"#,
         ),
         (
             r#"{"global_parameters": [{"name": "g"}]}"#,
-            "does not support global parameters",
+            r#""g": "value" is missing"#,
         ),
     ] {
         let error = Definitions::parse(text, "d.json".as_ref()).unwrap_err();

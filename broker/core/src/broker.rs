@@ -17,6 +17,7 @@ use crate::channel::{Channel, ChannelId};
 use crate::connection::{Bell, Connection, ConnectionId};
 use crate::definitions::Definitions;
 use crate::error::RestoreError;
+use crate::job::Jobs;
 use crate::queue::{Consumer, ConsumerId, Queue, QueueKey, Schedule};
 use crate::route::Router;
 
@@ -94,6 +95,7 @@ pub struct Broker {
 
     pub(crate) admission: Admission,
     pub(crate) schedule: Schedule,
+    pub(crate) jobs: Jobs,
     pub(crate) waiters: BinaryHeap<Reverse<(Ticket, Waiter)>>,
     pub(crate) pump_bell: Bell,
 
@@ -121,6 +123,7 @@ impl Broker {
             reply_channels: HashMap::new(),
             admission: Admission::default(),
             schedule: Schedule::default(),
+            jobs: Jobs::default(),
             waiters: BinaryHeap::new(),
             pump_bell: Bell::new(Waker::noop().clone()),
             router: Router::default(),
@@ -167,20 +170,23 @@ impl Broker {
         while let Some(event) = self.store.next_event() {
             match event {
                 Event::Readable(id) => {
+                    self.jobs.note_readable(id);
                     if let Some(&key) = self.queue_keys.get(&id) {
                         self.touch(key);
                     }
                 }
                 Event::Failed(error) => self.fail(error),
-                Event::Durable(_) | Event::Alarms(_) | Event::Damage(_) | Event::BackedUp(_) => {}
+                Event::BackedUp(outcome) => self.jobs.note_backup(outcome),
+                Event::Durable(_) | Event::Alarms(_) | Event::Damage(_) => {}
             }
         }
         self.release_waiters();
         if self.stop.is_some() {
+            self.jobs.abandon();
             return self.store.deadline();
         }
         self.review_admission();
-        if self.run_background_step() {
+        if self.review_policies() | self.run_jobs() | self.run_background_step() {
             return Some(clock.monotonic);
         }
         let deadlines = [self.store.deadline(), self.schedule.next_timer()];
@@ -210,6 +216,7 @@ impl Broker {
         }
         self.release_waiters();
         self.stop.get_or_insert(Stop::Shutdown);
+        self.jobs.abandon();
         self.wake_every_connection();
     }
 

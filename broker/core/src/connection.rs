@@ -127,6 +127,7 @@ impl Broker {
         for channel in mem::take(&mut self.connections[id].channels) {
             self.close_channel(channel);
         }
+        self.definitions.quotas.remove_session(id);
         let connection = &mut self.connections[id];
         self.session_count -= usize::from(mem::take(&mut connection.has_session));
         connection.stalled.clear();

@@ -18,8 +18,10 @@ mod connection;
 mod definitions;
 mod encoder;
 mod error;
+mod job;
 mod message;
 mod output;
+mod policy;
 mod publish;
 mod queue;
 mod route;
@@ -29,12 +31,17 @@ pub use broker::{Broker, Clock, Counters, Limits, Stop};
 pub use channel::{ChannelId, Outcome};
 pub use connection::ConnectionId;
 pub use definitions::{
-    BindingDefinition, Command, DestinationName, ExchangeDefinition, QueueDefinition,
+    BindingDefinition, Command, DestinationName, ExchangeDefinition, LimitHolder, Parameter,
+    QueueDefinition,
 };
 pub use encoder::{Delivery, Encoder, Notice};
 pub use error::{BrokerError, LoginError, RestoreError};
+pub use job::{
+    Action, BrowsedMessage, Filter, JobId, JobState, JobStatus, MoveTarget, QueueJob, Selection,
+};
 pub use message::{Envelope, Payload};
 pub use output::{Outgoing, Output};
+pub use policy::{AppliedPolicies, ApplyTo, Policy, PolicyKind};
 pub use queue::{Fetched, QueueCounters, QueueStatus, Subscription};
 pub use session::{Credentials, Login, Session};
 pub use warren_storage::Alarms;

@@ -42,6 +42,16 @@ pub struct Session {
 }
 
 impl Session {
+    /// One with no connection, which serves only to check a user's permissions.
+    pub(crate) fn detached(user: &str, vhost: &str, vhost_key: VhostKey) -> Self {
+        Self {
+            connection: ConnectionId::default(),
+            vhost_key,
+            user: user.into(),
+            vhost: vhost.into(),
+        }
+    }
+
     /// The user's name.
     pub fn user(&self) -> &str {
         &self.user
@@ -109,6 +119,9 @@ impl Broker {
                 "access to vhost '{vhost}' refused for user '{user}'"
             );
         }
+        self.definitions
+            .quotas
+            .add_session(connection, vhost, &user)?;
         self.connections[connection].has_session = true;
         self.session_count += 1;
         Ok(Session {

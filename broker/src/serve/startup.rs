@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Instant;
 
-use warren_config::definitions::{Grant, User};
+use warren_config::definitions::{self, Grant, User};
 use warren_config::{Config, Definitions, StorageIo};
 use warren_core::{
-    BindingDefinition, Broker, BrokerError, Command, DestinationName, ExchangeDefinition, Limits,
-    QueueDefinition,
+    BindingDefinition, Broker, BrokerError, Command, DestinationName, ExchangeDefinition,
+    LimitHolder, Limits, Parameter, QueueDefinition,
 };
 use warren_storage::disk::IoKind;
 use warren_storage::{Options, Store, Watermark};
@@ -59,7 +59,7 @@ pub fn open(
 /// On an error the caller drops the broker before it commits, so nothing is half applied.
 fn import(broker: &mut Broker, definitions: Definitions, origin: &str) -> Result<(), ServeError> {
     for (entry, command) in commands(definitions) {
-        match broker.apply(&command) {
+        match command.and_then(|command| broker.apply(&command)) {
             Ok(()) => {}
             // The file is read at every start, and what clients did since must not prevent one.
             Err(BrokerError::Inequivalent(cause)) => {
@@ -116,12 +116,28 @@ fn default_account(config: &Config) -> Definitions {
 }
 
 /// Each command comes with the name of the entry that it was made from.
-fn commands(definitions: Definitions) -> Vec<(String, Command)> {
-    fn section<T>(
+fn commands(definitions: Definitions) -> Vec<(String, Result<Command, BrokerError>)> {
+    type Section = Vec<(String, Result<Command, BrokerError>)>;
+
+    fn section<T>(name: &str, entries: Vec<T>, command: fn(T) -> Command) -> Section {
+        checked_section(name, entries, |entry| Ok(command(entry)))
+    }
+
+    fn parameter(entry: definitions::Parameter) -> Result<Command, BrokerError> {
+        let parameter = Parameter {
+            vhost: entry.vhost,
+            component: entry.component,
+            name: entry.name,
+            value: entry.value,
+        };
+        parameter.to_command()
+    }
+
+    fn checked_section<T>(
         name: &str,
         entries: Vec<T>,
-        command: fn(T) -> Command,
-    ) -> Vec<(String, Command)> {
+        command: impl Fn(T) -> Result<Command, BrokerError>,
+    ) -> Section {
         let numbered = entries.into_iter().enumerate();
         numbered
             .map(|(index, entry)| (format!("{name}[{index}]"), command(entry)))
@@ -154,6 +170,16 @@ fn commands(definitions: Definitions) -> Vec<(String, Command)> {
                 permissions: grant.permissions,
             },
         ),
+        section("user limits", definitions.user_limits, |(user, limits)| {
+            let holder = LimitHolder::User(user);
+            Command::PutLimits { holder, limits }
+        }),
+        section(
+            "global_parameters",
+            definitions.global_parameters,
+            |(name, value)| Command::PutGlobalParameter { name, value },
+        ),
+        checked_section("policies", definitions.policies, parameter),
         section("exchanges", definitions.exchanges, |exchange| {
             Command::DeclareExchange(ExchangeDefinition {
                 vhost: exchange.vhost,
@@ -188,6 +214,8 @@ fn commands(definitions: Definitions) -> Vec<(String, Command)> {
                 arguments: binding.arguments,
             })
         }),
+        // Last, so that a vhost which was exported over its queue limit still imports.
+        checked_section("parameters", definitions.parameters, parameter),
     ];
     sections.into_iter().flatten().collect()
 }

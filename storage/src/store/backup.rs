@@ -32,6 +32,7 @@ pub struct Backup {
     progress: BackupProgress,
     begun: bool,
     running: bool,
+    cancelled: bool,
 }
 
 impl Store {
@@ -60,6 +61,7 @@ impl Store {
             files,
             begun: false,
             running: false,
+            cancelled: false,
         });
         Ok(())
     }
@@ -67,6 +69,17 @@ impl Store {
     /// How far the running backup has come.
     pub fn backup_progress(&self) -> Option<BackupProgress> {
         self.backup.as_ref().map(|backup| backup.progress)
+    }
+
+    /// Gives up the running backup, with no event, unless it is nearly whole. Returns whether it
+    /// did. The unfinished copy refuses to open.
+    pub fn cancel_backup(&mut self) -> bool {
+        let Some(backup) = self.backup.as_mut().filter(|it| !it.files.is_empty()) else {
+            return false;
+        };
+        backup.cancelled = true;
+        self.backup.take_if(|backup| !backup.running);
+        true
     }
 
     pub(super) fn advance_backup(&mut self) {
@@ -95,6 +108,9 @@ impl Store {
                 }
             },
             move |store, outcome| {
+                if store.backup.take_if(|backup| backup.cancelled).is_some() {
+                    return;
+                }
                 if is_last || outcome.is_err() {
                     store.backup = None;
                     store

@@ -34,6 +34,13 @@ impl Store {
         }
     }
 
+    /// A cursor that reaches one message, if that is ready.
+    pub fn cursor_at(&self, queue: QueueId, message: MessageId) -> Cursor {
+        let only = message.sequence..message.sequence.saturating_add(1);
+        let lanes = [(message.lane, only)].into();
+        Cursor { queue, lanes }
+    }
+
     /// Describes the message at a cursor. [`Store::read`] gives its bytes, and [`Store::remove`]
     /// deletes it. Then call [`Store::advance`].
     pub fn peek(&mut self, cursor: &mut Cursor) -> Fetch<Head> {

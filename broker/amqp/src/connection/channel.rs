@@ -139,7 +139,7 @@ impl Connection {
             notifies_cancel: self.capabilities.cancel_notify,
         };
         let channel = Channel {
-            id: broker.open_channel(session, Box::new(encoder)),
+            id: broker.open_channel(session, Box::new(encoder))?,
             expecting: Expecting::Method,
             last_declared_queue: None,
         };

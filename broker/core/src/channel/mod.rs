@@ -16,6 +16,7 @@ use unacked::Unacked;
 
 use crate::broker::Broker;
 use crate::encoder::{Encoder, Notice};
+use crate::error::BrokerError;
 use crate::publish::LastRoute;
 use crate::queue::{ConsumerId, ReplyConsumer};
 use crate::session::Session;
@@ -83,7 +84,12 @@ impl Channel {
 
 impl Broker {
     /// Opens a channel whose traffic `encoder` writes.
-    pub fn open_channel(&mut self, session: &Session, encoder: Box<dyn Encoder>) -> ChannelId {
+    pub fn open_channel(
+        &mut self,
+        session: &Session,
+        encoder: Box<dyn Encoder>,
+    ) -> Result<ChannelId, BrokerError> {
+        self.definitions.quotas.add_channel(session.connection)?;
         let id = self.channels.insert(Channel {
             session: session.clone(),
             encoder,
@@ -98,7 +104,7 @@ impl Broker {
             stalled: Vec::new(),
         });
         self.connections[session.connection].channels.insert(id);
-        id
+        Ok(id)
     }
 
     /// Ends the channel's consumers, rolls back its transaction and requeues what it has not settled.
@@ -110,6 +116,9 @@ impl Broker {
             self.end_consumer(consumer);
         }
         let channel = self.channels.remove(id).expect("used above");
+        self.definitions
+            .quotas
+            .remove_channel(channel.session.connection);
         self.connections[channel.session.connection]
             .channels
             .remove(&id);

@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
-use warren_routing::{ExchangeKind, Table};
+use warren_routing::{ExchangeKind, Table, Value};
 
+use super::LimitHolder;
 use crate::error::Resource;
+use crate::policy::{Policy, PolicyKind};
 
 /// One change to the definitions. The same commands in the same order give the same definitions.
 ///
@@ -67,6 +69,36 @@ pub enum Command {
         vhost: String,
         /// The queue's name.
         name: String,
+    },
+    /// Adds a policy, or replaces the one of its kind and name.
+    PutPolicy(Policy),
+    /// Deletes a policy, if it exists.
+    DeletePolicy {
+        /// The vhost's name.
+        vhost: String,
+        /// Whose policy it is.
+        kind: PolicyKind,
+        /// The policy's name.
+        name: String,
+    },
+    /// Sets a global parameter.
+    PutGlobalParameter {
+        /// Its name.
+        name: String,
+        /// Its value.
+        value: Value,
+    },
+    /// Clears a global parameter, if it is set.
+    DeleteGlobalParameter {
+        /// Its name.
+        name: String,
+    },
+    /// Replaces all the limits of a vhost or user. What is already over them stays.
+    PutLimits {
+        /// Who they hold for.
+        holder: LimitHolder,
+        /// Integers, by names such as `max-connections`. A negative one is no limit.
+        limits: Table,
     },
 }
 

@@ -11,8 +11,9 @@ use super::{
 };
 use crate::broker::Broker;
 use crate::error::BrokerError;
+use crate::policy::AppliedPolicies;
 
-const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+pub(super) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 
 /// The name and kind of the exchanges that every vhost has, and whether each is internal.
 const BUILT_IN: [(&str, ExchangeKind, bool); 7] = [
@@ -36,6 +37,7 @@ pub(crate) struct Exchange {
     pub definition: ExchangeDefinition,
     pub vhost: VhostKey,
     pub alternate: Option<String>,
+    pub policies: AppliedPolicies,
     pub bindings: Bindings<Destination>,
     pub(super) records: FxHashMap<Destination, BindingRecords>,
     /// The exchanges that have bindings to this one.
@@ -129,6 +131,7 @@ impl Broker {
         let key = self.definitions.exchanges.insert(Exchange {
             vhost,
             alternate: definition.alternate()?.map(str::to_owned),
+            policies: AppliedPolicies::default(),
             bindings: Bindings::new(definition.kind, &definition.arguments)?,
             records: FxHashMap::default(),
             sources: FxHashSet::default(),
@@ -136,6 +139,7 @@ impl Broker {
             definition,
         });
         self.definitions.vhosts[vhost].exchanges.insert(name, key);
+        self.review_exchange(key);
         Ok(key)
     }
 }

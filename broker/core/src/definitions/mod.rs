@@ -4,14 +4,18 @@ mod arguments;
 mod bindings;
 mod command;
 mod exchanges;
+mod parameters;
+mod policies;
 mod queues;
+mod quotas;
 mod requests;
 mod stored;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use slotmap::SlotMap;
 use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
+use warren_routing::Value;
 use warren_storage::{DefinitionId, QueueId, Ticket};
 
 pub(crate) use arguments::Arguments;
@@ -20,6 +24,10 @@ pub use command::{
     BindingDefinition, Command, DestinationName, ExchangeDefinition, QueueDefinition,
 };
 pub(crate) use exchanges::{Exchange, ExchangeKey};
+pub use parameters::Parameter;
+use policies::Policies;
+pub use quotas::LimitHolder;
+use quotas::Quotas;
 
 use crate::broker::Broker;
 use crate::error::{BrokerError, Resource, refuse};
@@ -37,6 +45,9 @@ pub(crate) struct Definitions {
     pub vhost_keys: HashMap<String, VhostKey>,
     pub users: HashMap<String, User>,
     pub exchanges: SlotMap<ExchangeKey, Exchange>,
+    policies: Policies,
+    global_parameters: BTreeMap<String, Stored<Value>>,
+    pub quotas: Quotas,
     /// Changes with every command, which tells channels to drop their cached routes.
     pub generation: u64,
     /// Covers the last change that was stored.
@@ -79,19 +90,22 @@ impl Definitions {
             vhost_keys: HashMap::new(),
             users: HashMap::new(),
             exchanges: SlotMap::default(),
+            policies: Policies::default(),
+            global_parameters: BTreeMap::new(),
+            quotas: Quotas::default(),
             generation: 1,
             ticket: Ticket::NONE,
         }
     }
 
-    fn vhost_key(&self, name: &str) -> Result<VhostKey, BrokerError> {
+    pub fn vhost_key(&self, name: &str) -> Result<VhostKey, BrokerError> {
         match self.vhost_keys.get(name) {
             Some(&key) => Ok(key),
             None => refuse!(NotFound, "no vhost '{name}'"),
         }
     }
 
-    fn vhost(&self, name: &str) -> Result<&Vhost, BrokerError> {
+    pub fn vhost(&self, name: &str) -> Result<&Vhost, BrokerError> {
         Ok(&self.vhosts[self.vhost_key(name)?])
     }
 
@@ -116,7 +130,7 @@ impl Vhost {
     }
 }
 
-fn check_name_length(what: &str, name: &str) -> Result<(), BrokerError> {
+pub(crate) fn check_name_length(what: &str, name: &str) -> Result<(), BrokerError> {
     if name.len() > NAME_BYTES_MAX {
         refuse!(
             PreconditionFailed,
@@ -190,6 +204,15 @@ impl Broker {
                 let granted = by_user.entry(user.clone()).or_default();
                 granted.insert(exchange.clone(), Stored { id, value });
             }
+            Command::PutPolicy(policy) => self.put_policy(origin, policy)?,
+            Command::DeletePolicy { vhost, kind, name } => {
+                self.remove_policy(vhost, *kind, name)?
+            }
+            Command::PutGlobalParameter { name, value } => {
+                self.put_global_parameter(origin, name, value)?
+            }
+            Command::DeleteGlobalParameter { name } => self.remove_global_parameter(name),
+            Command::PutLimits { holder, limits } => self.put_limits(origin, holder, limits)?,
             Command::DeclareExchange(exchange) => self.put_exchange(origin, exchange)?,
             Command::DeclareQueue(queue) => self.put_queue(origin, queue)?,
             Command::Bind(binding) => self.put_binding(origin, binding)?,

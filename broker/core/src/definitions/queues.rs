@@ -19,6 +19,9 @@ impl Broker {
         }
         check_name_length("queue name", &definition.name)?;
         let settings = Settings::parse(&definition)?;
+        if matches!(origin, Origin::New) {
+            self.check_queue_limit(vhost_key, &definition)?;
+        }
 
         let id = match origin {
             Origin::Queue(id) => id,
@@ -36,6 +39,7 @@ impl Broker {
         let key = self.queues.insert(queue);
         self.queue_keys.insert(id, key);
         self.definitions.vhosts[vhost_key].queues.insert(name, key);
+        self.review_queue(key);
         self.touch(key);
         Ok(())
     }

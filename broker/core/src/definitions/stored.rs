@@ -29,8 +29,9 @@ fn decode(blob: &[u8]) -> Result<Command, RestoreError> {
 fn restore_order(command: &Command) -> u8 {
     match command {
         Command::PutVhost { .. } | Command::PutUser { .. } => 0,
-        Command::Bind(_) => 2,
-        _ => 1,
+        Command::PutPolicy(_) => 1,
+        Command::Bind(_) => 3,
+        _ => 2,
     }
 }
 
@@ -112,6 +113,7 @@ impl Broker {
         let vhost = match command {
             Command::DeclareQueue(queue) => Some(&queue.vhost),
             Command::DeclareExchange(exchange) => Some(&exchange.vhost),
+            Command::PutPolicy(policy) => Some(&policy.vhost),
             Command::PutPermissions { vhost, .. } | Command::PutTopicPermissions { vhost, .. } => {
                 Some(vhost)
             }

@@ -59,6 +59,12 @@ impl<'a> Payload<'a> {
         Envelope::parse(self.envelope)
     }
 
+    /// Returns `None` for a format that this version does not know.
+    pub(crate) fn parse(self) -> Option<(Envelope<'a>, Properties<'a>)> {
+        let envelope = self.envelope()?;
+        Some((envelope, Properties::parse(envelope.properties())?))
+    }
+
     #[inline]
     pub(crate) fn allocation(self) -> Option<&'a Bytes> {
         self.allocation

@@ -23,13 +23,14 @@ pub(crate) use death::Reason;
 pub use dispatch::Fetched;
 pub(crate) use reply::{REPLY_QUEUE, ReplyConsumer, is_reply_name};
 use rotation::Rotation;
-pub(crate) use schedule::Schedule;
 use schedule::Slot;
+pub(crate) use schedule::{BYTES_PER_UNIT, MOVE_UNITS, Schedule, Step};
 pub(crate) use settings::{Overflow, Settings};
 
 use crate::broker::Broker;
 use crate::connection::ConnectionId;
 use crate::definitions::{ExchangeKey, QueueDefinition, VhostKey};
+use crate::policy::AppliedPolicies;
 
 slotmap::new_key_type! {
     pub(crate) struct QueueKey;
@@ -68,6 +69,7 @@ pub(crate) struct Queue {
     pub vhost: VhostKey,
     pub definition: QueueDefinition,
     pub settings: Settings,
+    pub policies: AppliedPolicies,
     pub counters: QueueCounters,
     pub owner: Option<ConnectionId>,
     /// The exchanges that have bindings to this queue.
@@ -104,6 +106,7 @@ impl Queue {
             vhost,
             definition,
             settings,
+            policies: AppliedPolicies::default(),
             counters: QueueCounters::default(),
             owner: None,
             sources: FxHashSet::default(),

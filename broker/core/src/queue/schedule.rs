@@ -19,11 +19,11 @@ const ROUND_UNITS: usize = 8 * STEP_UNITS;
 /// What tending costs when there is nothing to do.
 const VISIT_UNITS: usize = 4;
 /// What dead-lettering a small message costs.
-pub(super) const MOVE_UNITS: usize = 16;
-pub(super) const BYTES_PER_UNIT: usize = 256;
+pub(crate) const MOVE_UNITS: usize = 16;
+pub(crate) const BYTES_PER_UNIT: usize = 256;
 
 /// An allowance of work.
-pub(super) struct Step {
+pub(crate) struct Step {
     allowed_units: usize,
     spent_units: usize,
 }

@@ -1,10 +1,12 @@
 //! A queue's arguments, checked and gathered into the one struct that its behaviour follows.
 
+use warren_routing::Table;
 use warren_storage::Mode;
 
 use crate::definitions::{Arguments, QueueDefinition};
 use crate::error::{BrokerError, refuse};
 use crate::message::TTL_MS_MAX;
+use crate::policy::{self, ApplyTo};
 
 const QUEUE_TYPE: &str = "x-queue-type";
 const DEAD_LETTER_EXCHANGE: &str = "x-dead-letter-exchange";
@@ -110,7 +112,36 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Checks a declaration, and gives the queue's settings under no policy.
     pub fn parse(definition: &QueueDefinition) -> Result<Self, BrokerError> {
+        let settings = Self::read(definition)?;
+        check_remaining_arguments(definition.checked_arguments())?;
+        definition.check_fits(definition.queue_type()?)?;
+        Ok(settings)
+    }
+
+    /// The settings of a queue that was declared, under the keys of the policies that apply to it.
+    pub fn under_policy(definition: &QueueDefinition, keys: &Table) -> Self {
+        let is_quorum = definition.queue_type() == Ok(QueueType::Quorum);
+        let mut definition = definition.clone();
+        let arguments = &mut definition.arguments;
+        policy::overlay_arguments(arguments, keys, is_quorum);
+        if arguments.get(DEAD_LETTER_EXCHANGE).is_none() {
+            arguments.remove("x-dead-letter-routing-key");
+        }
+        Self::read(&definition).expect("a policy key takes no value that its argument refuses")
+    }
+
+    /// The narrowest kind of policy that applies to the queue.
+    pub fn subject(&self) -> ApplyTo {
+        if self.is_always_persistent {
+            ApplyTo::QuorumQueues
+        } else {
+            ApplyTo::ClassicQueues
+        }
+    }
+
+    fn read(definition: &QueueDefinition) -> Result<Self, BrokerError> {
         let arguments = definition.checked_arguments();
         let queue_type = definition.queue_type()?;
         let expires_ms = arguments.bounded("x-expires", TTL_MS_MAX, "value_too_large")?;
@@ -133,8 +164,6 @@ impl Settings {
                 .boolean("x-single-active-consumer")?
                 .unwrap_or(false),
         };
-        check_remaining_arguments(arguments)?;
-        definition.check_fits(queue_type)?;
         for name in UNENFORCED_ARGUMENTS {
             if definition.arguments.get(name).is_some() {
                 tracing::warn!(queue = ?definition.name, "the argument {name} is not enforced");
