@@ -345,6 +345,7 @@ impl Harness {
                 );
                 self.count(Reached::DamageReport);
             }
+            Event::BackedUp(_) => panic!("no backup was asked for"),
             Event::Failed(error) => {
                 let has_cause = self.disk.is_halted() || self.disk.counts().io_errors > 0;
                 assert!(has_cause, "the log failed on a sound disk: {error}");

@@ -47,6 +47,7 @@ impl Queue {
         Depth {
             ready: self.ready.len() as u64,
             taken: self.taken.len() as u64,
+            parked: 0,
             ready_body_bytes: self.ready.values().map(body_bytes).sum(),
             taken_body_bytes: self.taken.values().map(|taken| body_bytes(&taken.1)).sum(),
         }
