@@ -1,16 +1,13 @@
 //! The settings and their defaults.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use tracing::level_filters::LevelFilter;
 use warren_access::{PasswordHash, Permissions, Tags};
 
-use crate::file::{self, ConfigError};
-use crate::keys::Draft;
-use crate::setting::Setting;
+use crate::logging::Logging;
 
 /// Everything that the configuration file decides. The manual lists the keys.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +16,8 @@ pub struct Config {
     pub listeners: Vec<Listener>,
     /// Present exactly when a listener uses TLS.
     pub tls: Option<TlsOptions>,
+    /// How their sockets are set up.
+    pub socket_options: SocketOptions,
     /// Whether every connection starts with a PROXY header.
     pub proxy_protocol: bool,
     /// The ways to log in, in the order in which they are offered.
@@ -53,8 +52,10 @@ pub struct Config {
     pub disk_free_limit: Watermark,
     /// How the store reaches the disk.
     pub storage_io: StorageIo,
-    /// The least severe level that is logged.
-    pub log_level: LevelFilter,
+    /// Where the log goes.
+    pub logging: Logging,
+    /// The files that were read and the variables that overrode them.
+    pub sources: Vec<String>,
     /// What the operator should be told about the file, a line each.
     pub notices: Vec<String>,
 }
@@ -68,6 +69,34 @@ pub struct Listener {
     pub tls: bool,
     /// Whether to do without it on a machine that lacks the address.
     pub optional: bool,
+}
+
+/// The `tcp_listen_options.*` settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SocketOptions {
+    /// How many connections may wait to be accepted. The kernel may cap it.
+    pub backlog_connections: i32,
+    /// Whether small writes leave at once.
+    pub no_delay: bool,
+    /// Whether the kernel probes idle connections.
+    pub keepalive: bool,
+    /// The kernel's buffer for sending. Without it, the kernel sizes that by itself.
+    pub send_buffer_bytes: Option<usize>,
+    /// The same for receiving.
+    pub receive_buffer_bytes: Option<usize>,
+}
+
+impl Default for SocketOptions {
+    fn default() -> Self {
+        Self {
+            // Deep enough for every client to reconnect at once after a restart.
+            backlog_connections: 4096,
+            no_delay: true,
+            keepalive: false,
+            send_buffer_bytes: None,
+            receive_buffer_bytes: None,
+        }
+    }
 }
 
 /// The `ssl_*` settings.
@@ -85,6 +114,10 @@ pub struct TlsOptions {
     pub require_peer_certificate: bool,
     /// The protocol versions accepted.
     pub versions: Vec<TlsVersion>,
+    /// The cipher suites allowed, by IANA's numbers and best first. With none, all are.
+    pub cipher_suites: Vec<u16>,
+    /// Whether that order counts for more than the client's.
+    pub prefers_own_ciphers: bool,
     /// The part of a client's certificate that names its user.
     pub login_from: LoginFrom,
     /// The time allowed for the TLS handshake.
@@ -191,6 +224,7 @@ impl Default for Config {
         Self {
             listeners: listeners.to_vec(),
             tls: None,
+            socket_options: SocketOptions::default(),
             proxy_protocol: false,
             auth_mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain],
             loopback_users: BTreeSet::from(["guest".to_owned()]),
@@ -214,40 +248,9 @@ impl Default for Config {
             memory_paging_ratio: 0.5,
             disk_free_limit: Watermark::Absolute(50_000_000),
             storage_io: StorageIo::Auto,
-            log_level: LevelFilter::INFO,
+            logging: Logging::default(),
+            sources: Vec::new(),
             notices: Vec::new(),
         }
-    }
-}
-
-impl Config {
-    /// Reads the file at `path`, or gives the defaults if there is none to read.
-    pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
-        match path {
-            Some(path) => Self::parse(&file::read(path)?, path),
-            None => Ok(Self::default()),
-        }
-    }
-
-    /// Reads `text`. Errors and notices say that it came from `path`.
-    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        let mut notices = Vec::new();
-        let mut settings: HashMap<String, Setting> = HashMap::new();
-        for (line, text) in (1..).zip(file::without_bom(text).lines()) {
-            let Some(setting) = Setting::parse(path, line, text, &mut notices)? else {
-                continue;
-            };
-            if let Some(earlier) = settings.insert(setting.key.clone(), setting) {
-                notices.push(earlier.notice(format_args!("replaced by line {line}")));
-            }
-        }
-        let mut settings: Vec<_> = settings.into_values().collect();
-        settings.sort_by_key(|setting| setting.line);
-
-        let mut draft = Draft::new(notices);
-        for setting in &settings {
-            draft.apply(setting)?;
-        }
-        draft.finish()
     }
 }

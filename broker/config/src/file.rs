@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-/// A fault in a file, shown on one line as `file:line: cause`.
+/// A fault in a file or a variable, shown on one line as `file:line: cause`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct ConfigError {
-    /// The file.
+    /// The file, or the variable's name.
     pub path: PathBuf,
     /// The line, counted from 1, where one line is at fault.
     pub line: Option<usize>,
     /// What is wrong. It never quotes a password.
     pub cause: String,
+    /// Further faults found in the same reading, each shown on a line of its own.
+    pub others: Vec<ConfigError>,
 }
 
 impl ConfigError {
@@ -20,6 +22,7 @@ impl ConfigError {
             path: path.to_owned(),
             line,
             cause: cause.to_string(),
+            others: Vec::new(),
         }
     }
 }
@@ -30,7 +33,9 @@ impl fmt::Display for ConfigError {
         if let Some(line) = self.line {
             write!(formatter, ":{line}")?;
         }
-        write!(formatter, ": {}", self.cause)
+        write!(formatter, ": {}", self.cause)?;
+        let mut others = self.others.iter();
+        others.try_for_each(|other| write!(formatter, "\n{other}"))
     }
 }
 

@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use tracing::level_filters::LevelFilter;
 use warren_access::{PasswordHash, Pattern};
 use warren_routing::TABLE_DEPTH_CEILING;
 
-use crate::config::{
-    AlternativeName, Config, Listener, LoginFrom, Mechanism, StorageIo, TlsOptions, TlsVersion,
-    Watermark,
-};
+use crate::config::{Config, Listener, Mechanism, StorageIo, Watermark};
 use crate::file::{self, ConfigError};
+use crate::foreign::{self, Foreign};
+use crate::logging::{FORMATS, LEVELS, LogCategory, LogDraft, LogSchedule, STREAMS};
 use crate::setting::Setting;
+use crate::tls::{ALTERNATIVE_NAMES, LOGIN_SOURCES, TLS_VERSIONS, TlsDraft};
 
 /// The smallest frame size that AMQP lets a peer insist on.
 const FRAME_BYTES_MIN: u64 = 4096;
@@ -23,14 +21,7 @@ const MESSAGE_BYTES_CEILING: u64 = 512 << 20;
 const TRANSACTION_BYTES_CEILING: u64 = 1 << 30;
 /// The `x-death` header needs this much: an array of tables that hold arrays.
 const TABLE_DEPTH_MIN: usize = 4;
-
-/// Features that Warren lacks, and how their keys start.
-const REFUSED: &[(&str, &[&str])] = &[
-    ("AMQP 1.0", &["amqp1_0.", "session_max_", "link_max_"]),
-    ("streams", &["stream.", "queue_types.stream."]),
-    ("LDAP", &["auth_ldap."]),
-    ("OAuth", &["auth_oauth2.", "management.oauth_"]),
-];
+const SOCKET_BUFFER_BYTES_CEILING: u64 = 1 << 30;
 
 type Apply = for<'a> fn(&mut Draft<'a>, &'a Setting<'a>) -> Result<(), ConfigError>;
 
@@ -46,11 +37,19 @@ macro_rules! keys {
 }
 
 const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
-    "listeners.tcp" => draft.replaces_listeners = setting.choice(&[("none", true)])?;
+    "listeners.tcp" => draft.stop_listening(setting, false)?;
     "listeners.tcp.*" => draft.listen(setting, false)?;
-    "listeners.ssl" => setting.choice(&[("none", ())]).map(|()| draft.tls.none = Some(setting))?;
+    "listeners.ssl" => draft.stop_listening(setting, true)?;
     "listeners.ssl.*" => draft.listen(setting, true)?;
     "proxy_protocol" => draft.config.proxy_protocol = setting.flag()?;
+    "tcp_listen_options.backlog" =>
+        draft.config.socket_options.backlog_connections = setting.number(1..=i32::MAX)?;
+    "tcp_listen_options.nodelay" => draft.config.socket_options.no_delay = setting.flag()?;
+    "tcp_listen_options.keepalive" => draft.config.socket_options.keepalive = setting.flag()?;
+    "tcp_listen_options.sndbuf" =>
+        draft.config.socket_options.send_buffer_bytes = socket_buffer(setting)?;
+    "tcp_listen_options.recbuf" =>
+        draft.config.socket_options.receive_buffer_bytes = socket_buffer(setting)?;
 
     "ssl_options.certfile" => draft.tls.certificate_file = Some(PathBuf::from(&setting.value));
     "ssl_options.keyfile" => draft.tls.key_file = Some(PathBuf::from(&setting.value));
@@ -59,12 +58,14 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
         draft.tls.verify_peer = setting.choice(&[("verify_peer", true), ("verify_none", false)])?;
     "ssl_options.fail_if_no_peer_cert" => draft.tls.require_peer = Some(setting.flag()?);
     "ssl_options.versions.*" => draft.tls.versions.push(setting.choice(TLS_VERSIONS)?);
+    "ssl_options.ciphers.*" => draft.tls.ciphers.insert(setting.rank(), setting);
+    "ssl_options.honor_cipher_order" => draft.tls.prefers_own_ciphers = setting.flag()?;
     "ssl_handshake_timeout" => draft.tls.handshake_timeout = Some(setting.milliseconds()?);
     "ssl_cert_login_from" => draft.tls.login_from = Some(setting.choice(LOGIN_SOURCES)?);
     "ssl_cert_login_san_type" => draft.tls.name_kind = Some(setting.choice(ALTERNATIVE_NAMES)?);
     "ssl_cert_login_san_index" => draft.tls.name_index = setting.number(0..=255)?;
 
-    "auth_mechanisms.*" => draft.mechanisms.insert(&setting.key, setting.choice(MECHANISMS)?);
+    "auth_mechanisms.*" => draft.mechanisms.insert(setting.rank(), setting.choice(MECHANISMS)?);
     "auth_backends.*" => check_backend(setting)?;
     "loopback_users" => setting.choice(&[("none", ())]).map(|()| draft.config.loopback_users.clear())?;
     "loopback_users.*" => draft.confine_user(setting)?;
@@ -78,6 +79,9 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
     "default_permissions.write" => draft.config.default_account.permissions.write = pattern(setting)?;
     "default_permissions.read" => draft.config.default_account.permissions.read = pattern(setting)?;
     "load_definitions" => draft.config.load_definitions = Some(PathBuf::from(&setting.value));
+    "definitions.local.path" => draft.config.load_definitions = Some(PathBuf::from(&setting.value));
+    "management.load_definitions" =>
+        draft.config.load_definitions = Some(PathBuf::from(&setting.value));
 
     "heartbeat" => draft.config.heartbeat_seconds = setting.number(0..=u16::MAX)?;
     "handshake_timeout" => draft.config.handshake_timeout = setting.milliseconds()?;
@@ -85,42 +89,49 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
         draft.config.frame_bytes_max = setting.size(FRAME_BYTES_MIN..=FRAME_BYTES_CEILING)? as u32;
     "channel_max" => draft.config.channel_max = channel_max(setting)?;
     "connection_max" => draft.config.connection_max = connection_max(setting)?;
+    "max_channels_per_connection" => draft.config.channel_max = channel_max(setting)?;
+    "max_connections" => draft.config.connection_max = connection_max(setting)?;
     "max_message_size" => draft.config.message_bytes_max = setting.size(1..=MESSAGE_BYTES_CEILING)?;
     "max_transaction_size" =>
         draft.config.transaction_bytes_max = setting.size(1..=TRANSACTION_BYTES_CEILING)?;
     "max_table_depth" =>
         draft.config.table_depth_max = setting.number(TABLE_DEPTH_MIN..=TABLE_DEPTH_CEILING)?;
 
-    "vm_memory_high_watermark.relative" => draft.memory.relative = Some(setting.number(0.0..=1.0)?);
+    "vm_memory_high_watermark.relative" => draft.memory.set_relative(setting, 1.0)?;
     "vm_memory_high_watermark.absolute" => draft.memory.set_absolute(setting)?;
     "vm_memory_high_watermark_paging_ratio" =>
         draft.config.memory_paging_ratio = setting.number(0.0..=1.0)?;
-    "disk_free_limit.relative" => draft.disk.relative = Some(setting.number(0.0..=1000.0)?);
+    "disk_free_limit.relative" => draft.disk.set_relative(setting, 1000.0)?;
     "disk_free_limit.absolute" => draft.disk.set_absolute(setting)?;
+    "total_memory_available_override_value" =>
+        draft.memory_bytes = Some(setting.size(1..=u64::MAX)?);
     "storage.io" => draft.config.storage_io = setting.choice(STORAGE_IO)?;
-    "log.console.level" => draft.config.log_level = setting.choice(LOG_LEVELS)?;
+
+    "log.console" => draft.log.console.is_on = Some(setting.flag()?);
+    "log.console.level" => draft.log.console.level = Some(setting.choice(LEVELS)?);
+    "log.console.formatter" => draft.log.console.format = setting.choice(FORMATS)?;
+    "log.console.stdio" => draft.log.stream = Some(setting.choice(STREAMS)?);
+    "log.dir" => draft.log.directory = Some(PathBuf::from(&setting.value));
+    "log.file" => draft.log.set_file(setting);
+    "log.file.level" => draft.log.file.level = Some(setting.choice(LEVELS)?);
+    "log.file.formatter" => draft.log.file.format = setting.choice(FORMATS)?;
+    "log.file.rotation.size" =>
+        draft.log.rotation.bytes_max = Some(setting.size(0..=u64::MAX)?).filter(|&it| it > 0);
+    "log.file.rotation.date" => draft.log.rotation.schedule = LogSchedule::parse(setting)?;
+    "log.file.rotation.count" => draft.log.rotation.archives = setting.number(0..=1000)?;
+    "log.default.level" => draft.log.level = Some(setting.choice(LEVELS)?);
+    "log.connection.level" => draft.log.limit(LogCategory::Connection, setting)?;
+    "log.channel.level" => draft.log.limit(LogCategory::Channel, setting)?;
+    "log.queue.level" => draft.log.limit(LogCategory::Queue, setting)?;
 
     "management.tcp.ip" => draft.note_management(setting, ip_address(setting))?;
     "management.tcp.port" => draft.note_management(setting, setting.number(0..=u16::MAX))?;
 };
 
-const TLS_VERSIONS: &[(&str, TlsVersion)] =
-    &[("tlsv1.2", TlsVersion::V1_2), ("tlsv1.3", TlsVersion::V1_3)];
-
-const BY_ALTERNATIVE_NAME: LoginFrom = LoginFrom::AlternativeName(AlternativeName::Dns, 0);
-
-const LOGIN_SOURCES: &[(&str, LoginFrom)] = &[
-    ("distinguished_name", LoginFrom::DistinguishedName),
-    ("common_name", LoginFrom::CommonName),
-    ("subject_alternative_name", BY_ALTERNATIVE_NAME),
-    ("subject_alt_name", BY_ALTERNATIVE_NAME),
-];
-
-const ALTERNATIVE_NAMES: &[(&str, AlternativeName)] = &[
-    ("dns", AlternativeName::Dns),
-    ("email", AlternativeName::Email),
-    ("uri", AlternativeName::Uri),
-];
+/// The keys that set something.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    KEYS.iter().map(|(name, _)| *name)
+}
 
 const MECHANISMS: &[(&str, Mechanism)] = &[
     ("PLAIN", Mechanism::Plain),
@@ -134,25 +145,23 @@ const STORAGE_IO: &[(&str, StorageIo)] = &[
     ("plain", StorageIo::Plain),
 ];
 
-const LOG_LEVELS: &[(&str, LevelFilter)] = &[
-    ("debug", LevelFilter::DEBUG),
-    ("info", LevelFilter::INFO),
-    ("notice", LevelFilter::INFO),
-    ("warning", LevelFilter::WARN),
-    ("error", LevelFilter::ERROR),
-    ("critical", LevelFilter::ERROR),
-    ("none", LevelFilter::OFF),
-];
-
 /// A configuration that is still being read.
 #[derive(Default)]
 pub(crate) struct Draft<'a> {
     config: Config,
     listeners: Vec<(Listener, &'a Setting<'a>)>,
     replaces_listeners: bool,
+    /// The lines that say `none`, and whether each is about TLS.
+    silencers: Vec<(bool, &'a Setting<'a>)>,
     tls: TlsDraft<'a>,
+    /// A line that says how TLS is to be spoken.
+    tls_detail: Option<&'a Setting<'a>>,
+    log: LogDraft<'a>,
+    inert_keys: Vec<&'a str>,
+    /// What relative limits are to be multiples of.
+    memory_bytes: Option<u64>,
     /// By key, which is their order of preference.
-    mechanisms: BTreeMap<&'a str, Mechanism>,
+    mechanisms: BTreeMap<(usize, &'a str), Mechanism>,
     tags: Option<Vec<&'a str>>,
     memory: WatermarkDraft<'a>,
     disk: WatermarkDraft<'a>,
@@ -168,14 +177,24 @@ impl<'a> Draft<'a> {
 
     pub(crate) fn apply(&mut self, setting: &'a Setting<'a>) -> Result<(), ConfigError> {
         let key = setting.key.to_ascii_lowercase();
-        let known = KEYS.iter().find(|(name, _)| match name.strip_suffix('*') {
-            Some(prefix) => key.len() > prefix.len() && key.starts_with(prefix),
-            None => key == *name,
-        });
-        match known {
-            Some((_, apply)) => apply(self, setting),
-            None => Err(setting.error(why_unknown(&key))),
+        if let Some((_, apply)) = KEYS.iter().find(|(name, _)| foreign::matches(name, &key)) {
+            if key.starts_with("ssl_") {
+                self.tls_detail.get_or_insert(setting);
+            } else if key.starts_with("log.file.") {
+                self.log.file_detail.get_or_insert(setting);
+            }
+            return apply(self, setting);
         }
+        match foreign::classify(&key) {
+            Some(Foreign::Inert) => self.inert_keys.push(&setting.key),
+            Some(Foreign::Fixed(only)) if setting.value.eq_ignore_ascii_case(only) => {}
+            Some(Foreign::Fixed(only)) => {
+                return Err(setting.error(format!("Warren supports only the value {only}")));
+            }
+            Some(Foreign::Refused(feature)) => return Err(setting.error(unsupported(feature))),
+            None => return Err(setting.error(why_unknown(&key))),
+        }
+        Ok(())
     }
 
     pub(crate) fn finish(self) -> Result<Config, ConfigError> {
@@ -188,8 +207,8 @@ impl<'a> Draft<'a> {
             if address.port() != 0 && config.listeners.iter().any(|it| it.address == address) {
                 return Err(setting.error(format!("another listener has {address} already")));
             }
-            if listener.tls {
-                config.tls = Some(self.tls.finish(setting)?);
+            if listener.tls && config.tls.is_none() {
+                config.tls = Some(self.tls.finish(setting, &mut config.notices)?);
             }
             config.listeners.push(listener);
         }
@@ -200,9 +219,21 @@ impl<'a> Draft<'a> {
             config.default_account.tags = tags.into_iter().collect();
         }
         let notices = &mut config.notices;
-        self.memory
-            .finish(&mut config.memory_high_watermark, notices);
-        self.disk.finish(&mut config.disk_free_limit, notices);
+        if config.tls.is_none() {
+            let remark = "no effect, because no listener uses TLS";
+            notices.extend(self.tls_detail.map(|setting| setting.notice(remark)));
+        }
+        let memory = &mut config.memory_high_watermark;
+        self.memory.finish(memory, self.memory_bytes, notices);
+        let disk = &mut config.disk_free_limit;
+        self.disk.finish(disk, self.memory_bytes, notices);
+        config.logging = self.log.finish(notices);
+        if !self.inert_keys.is_empty() {
+            let keys = self.inert_keys.join(", ");
+            notices.push(format!(
+                "these settings tune Erlang or RabbitMQ's internals, and have no effect: {keys}"
+            ));
+        }
         Ok(config)
     }
 
@@ -212,7 +243,22 @@ impl<'a> Draft<'a> {
             tls,
             optional: false,
         };
+        let contradicts = |&(kind, none): &(bool, &Setting)| kind == tls && none.is_beside(setting);
+        if self.silencers.iter().any(contradicts) {
+            return Err(setting.error("an earlier line turns these listeners off"));
+        }
         self.listeners.push((listener, setting));
+        self.replaces_listeners |= !tls;
+        Ok(())
+    }
+
+    fn stop_listening(&mut self, setting: &'a Setting<'a>, tls: bool) -> Result<(), ConfigError> {
+        setting.choice(&[("none", ())])?;
+        for (_, earlier) in self.listeners.extract_if(.., |(it, _)| it.tls == tls) {
+            let remark = format_args!("turned off by {} = none", setting.key);
+            self.config.notices.push(earlier.notice(remark));
+        }
+        self.silencers.push((tls, setting));
         self.replaces_listeners |= !tls;
         Ok(())
     }
@@ -243,74 +289,37 @@ impl<'a> Draft<'a> {
 }
 
 #[derive(Default)]
-struct TlsDraft<'a> {
-    /// The line that says `listeners.ssl = none`.
-    none: Option<&'a Setting<'a>>,
-    certificate_file: Option<PathBuf>,
-    key_file: Option<PathBuf>,
-    authority_file: Option<PathBuf>,
-    verify_peer: bool,
-    require_peer: Option<bool>,
-    versions: Vec<TlsVersion>,
-    login_from: Option<LoginFrom>,
-    name_kind: Option<AlternativeName>,
-    name_index: usize,
-    handshake_timeout: Option<Duration>,
-}
-
-impl TlsDraft<'_> {
-    fn finish(&self, listener: &Setting) -> Result<TlsOptions, ConfigError> {
-        let needs = |what| listener.error(format!("TLS needs ssl_options.{what}"));
-        if let Some(none) = self.none {
-            return Err(listener.error(format!("line {} turns TLS listeners off", none.line)));
-        }
-        if self.verify_peer && self.authority_file.is_none() {
-            return Err(needs("cacertfile to verify peers"));
-        }
-        if self.require_peer == Some(true) && !self.verify_peer {
-            return Err(needs("verify = verify_peer for fail_if_no_peer_cert"));
-        }
-        let required = |file: &Option<PathBuf>, key| file.clone().ok_or_else(|| needs(key));
-        Ok(TlsOptions {
-            certificate_file: required(&self.certificate_file, "certfile")?,
-            key_file: required(&self.key_file, "keyfile")?,
-            authority_file: self.authority_file.clone(),
-            verify_peer: self.verify_peer,
-            require_peer_certificate: self.require_peer.unwrap_or(self.verify_peer),
-            versions: match self.versions[..] {
-                [] => vec![TlsVersion::V1_3, TlsVersion::V1_2],
-                _ => self.versions.clone(),
-            },
-            login_from: match self.login_from.unwrap_or(LoginFrom::DistinguishedName) {
-                LoginFrom::AlternativeName(kind, _) => {
-                    LoginFrom::AlternativeName(self.name_kind.unwrap_or(kind), self.name_index)
-                }
-                other => other,
-            },
-            handshake_timeout: self.handshake_timeout.unwrap_or(Duration::from_secs(5)),
-        })
-    }
-}
-
-#[derive(Default)]
 struct WatermarkDraft<'a> {
-    relative: Option<f64>,
+    relative: Option<(f64, &'a Setting<'a>)>,
     absolute: Option<(u64, &'a Setting<'a>)>,
 }
 
+/// The two forms are one limit, so a later file or a variable overrides either with either.
 impl<'a> WatermarkDraft<'a> {
-    fn set_absolute(&mut self, setting: &'a Setting<'a>) -> Result<(), ConfigError> {
-        self.absolute = Some((setting.size(0..=u64::MAX)?, setting));
+    fn set_relative(&mut self, setting: &'a Setting<'a>, most: f64) -> Result<(), ConfigError> {
+        self.relative = Some((setting.number(0.0..=most)?, setting));
+        self.absolute
+            .take_if(|(_, other)| !other.is_beside(setting));
         Ok(())
     }
 
-    fn finish(self, watermark: &mut Watermark, notices: &mut Vec<String>) {
+    fn set_absolute(&mut self, setting: &'a Setting<'a>) -> Result<(), ConfigError> {
+        self.absolute = Some((setting.size(0..=u64::MAX)?, setting));
+        self.relative
+            .take_if(|(_, other)| !other.is_beside(setting));
+        Ok(())
+    }
+
+    fn finish(self, limit: &mut Watermark, memory_bytes: Option<u64>, notices: &mut Vec<String>) {
         if let Some((limit_bytes, setting)) = self.absolute {
-            *watermark = Watermark::Absolute(limit_bytes);
+            *limit = Watermark::Absolute(limit_bytes);
             let remark = "takes precedence over the relative limit";
             notices.extend(self.relative.map(|_| setting.notice(remark)));
-        } else if let Some(ratio) = self.relative {
-            *watermark = Watermark::Relative(ratio);
+        } else if let Some((ratio, _)) = self.relative {
+            *limit = Watermark::Relative(ratio);
+        }
+        if let (Watermark::Relative(ratio), Some(memory_bytes)) = (*limit, memory_bytes) {
+            *limit = Watermark::Absolute((memory_bytes as f64 * ratio) as u64);
         }
     }
 }
@@ -320,14 +329,11 @@ fn unsupported(feature: &str) -> String {
 }
 
 fn why_unknown(key: &str) -> String {
-    let refused = REFUSED
-        .iter()
-        .find(|(_, prefixes)| prefixes.iter().any(|prefix| key.starts_with(prefix)));
-    if let Some((feature, _)) = refused {
-        return unsupported(feature);
-    }
     let member = key.rsplit('.').next().unwrap_or(key);
-    let names = || KEYS.iter().map(|(name, _)| name.replace('*', member));
+    let names = || {
+        let accepted = names().chain(foreign::accepted_names());
+        accepted.map(|name| name.replace('*', member))
+    };
     let completion = || names().find(|name| name.starts_with(&format!("{key}.")));
     match file::suggest(key, names()).or_else(completion) {
         Some(name) => format!("unknown setting; did you mean {name}?"),
@@ -365,6 +371,10 @@ fn pattern(setting: &Setting) -> Result<Pattern, ConfigError> {
 fn ip_address(setting: &Setting) -> Result<IpAddr, ConfigError> {
     let address = setting.value.parse();
     address.map_err(|_| setting.expected("an IP address"))
+}
+
+fn socket_buffer(setting: &Setting) -> Result<Option<usize>, ConfigError> {
+    Ok(Some(setting.size(1..=SOCKET_BUFFER_BYTES_CEILING)? as usize))
 }
 
 fn channel_max(setting: &Setting) -> Result<u16, ConfigError> {

@@ -18,13 +18,22 @@
 mod config;
 pub mod definitions;
 mod entry;
+mod environment;
 mod file;
+mod foreign;
 mod keys;
+mod logging;
 mod setting;
+mod sources;
+mod tls;
 
 pub use config::{
-    AlternativeName, Config, DefaultAccount, Listener, LoginFrom, Mechanism, StorageIo, TlsOptions,
-    TlsVersion, Watermark,
+    AlternativeName, Config, DefaultAccount, Listener, LoginFrom, Mechanism, SocketOptions,
+    StorageIo, TlsOptions, TlsVersion, Watermark,
 };
 pub use definitions::Definitions;
+pub use environment::Environment;
 pub use file::ConfigError;
+pub use logging::{
+    LogCategory, LogFormat, LogOutput, LogRotation, LogSchedule, LogTarget, Logging,
+};

@@ -1,6 +1,5 @@
 //! One `key = value` line, and the kinds of value that it may hold.
 
-use std::env;
 use std::fmt::Display;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
@@ -8,11 +7,14 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::environment::Environment;
 use crate::file::ConfigError;
 
 pub(crate) struct Setting<'a> {
+    /// The file, or the variable's name.
     path: &'a Path,
-    pub(crate) line: usize,
+    /// Absent for a variable.
+    pub(crate) line: Option<usize>,
     pub(crate) key: String,
     pub(crate) value: String,
     pub(crate) is_double_quoted: bool,
@@ -24,6 +26,7 @@ impl<'a> Setting<'a> {
         path: &'a Path,
         line: usize,
         text: &str,
+        environment: &Environment,
         notices: &mut Vec<String>,
     ) -> Result<Option<Self>, ConfigError> {
         let malformed = |cause| Err(ConfigError::new(path, Some(line), cause));
@@ -34,13 +37,16 @@ impl<'a> Setting<'a> {
         if text.is_empty() || text.starts_with('#') {
             return Ok(None);
         }
+        if text.starts_with(['[', '{', '%']) {
+            return malformed("expected key = value; sections and Erlang terms are not read");
+        }
         let (key, rest) = match text.split_once('=') {
             Some((key, rest)) if key.split_whitespace().count() == 1 => (key, rest.trim_start()),
             _ => return malformed("expected key = value, or a comment that starts with #"),
         };
         let mut setting = Self {
             path,
-            line,
+            line: Some(line),
             key: key.trim_end().replace("\\.", "."),
             value: String::new(),
             is_double_quoted: rest.starts_with('"'),
@@ -62,31 +68,66 @@ impl<'a> Setting<'a> {
             }
             value.trim_end()
         };
-        setting.value = setting.expand_variables(value)?;
+        setting.value = setting.expand_variables(value, environment)?;
         Ok(Some(setting))
     }
 
+    /// A variable's value is taken as it is, with no quotes, comments or further variables.
+    pub(crate) fn from_variable(name: &'a str, key: &str, value: &str) -> Self {
+        Self {
+            path: name.as_ref(),
+            line: None,
+            key: key.to_owned(),
+            value: value.to_owned(),
+            is_double_quoted: false,
+        }
+    }
+
     /// Replaces each `$(NAME)` with that environment variable.
-    fn expand_variables(&self, mut rest: &str) -> Result<String, ConfigError> {
+    fn expand_variables(
+        &self,
+        text: &str,
+        environment: &Environment,
+    ) -> Result<String, ConfigError> {
         let is_name = |name: &str| {
             let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
             !name.is_empty() && name.bytes().all(is_allowed)
         };
-        let mut expanded = String::new();
-        while let Some((before, after)) = rest.split_once("$(")
-            && let Some((name, after)) = after.split_once(')')
-            && is_name(name)
-        {
-            expanded += before;
-            expanded += &env::var(name)
-                .map_err(|_| self.error(format!("environment variable {name} is not set")))?;
-            rest = after;
+        let mut pieces = text.split("$(");
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            match piece.split_once(')').filter(|(name, _)| is_name(name)) {
+                Some((name, after)) => {
+                    let unset = || self.error(format!("environment variable {name} is not set"));
+                    expanded.extend([environment.get(name).ok_or_else(unset)?, after]);
+                }
+                None => expanded.extend(["$(", piece]),
+            }
         }
-        Ok(expanded + rest)
+        Ok(expanded)
+    }
+
+    /// What two settings of one key share. Letter case matters only in a user's name.
+    pub(crate) fn identity(&self) -> String {
+        let key = self.key.to_ascii_lowercase();
+        match key.starts_with("loopback_users.") {
+            true => format!("loopback_users.{}", self.member()),
+            false => key,
+        }
+    }
+
+    /// Whether both come from one file.
+    pub(crate) fn is_beside(&self, other: &Setting) -> bool {
+        self.path == other.path
+    }
+
+    /// The name of the variable that this comes from.
+    pub(crate) fn variable(&self) -> Option<String> {
+        self.line.is_none().then(|| self.path.display().to_string())
     }
 
     pub(crate) fn error(&self, cause: impl Display) -> ConfigError {
-        ConfigError::new(self.path, Some(self.line), format!("{}: {cause}", self.key))
+        ConfigError::new(self.path, self.line, format!("{}: {cause}", self.key))
     }
 
     pub(crate) fn notice(&self, remark: impl Display) -> String {
@@ -102,18 +143,25 @@ impl<'a> Setting<'a> {
         self.key.split_once('.').map_or("", |(_, member)| member)
     }
 
-    pub(crate) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, ConfigError> {
+    pub(crate) fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Result<T, ConfigError> {
         let chosen = choices
             .iter()
             .find(|(name, _)| name.eq_ignore_ascii_case(&self.value));
-        chosen.map(|&(_, choice)| choice).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        chosen.map(|(_, choice)| choice.clone()).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
             self.expected(names.join(" or "))
         })
     }
 
     pub(crate) fn flag(&self) -> Result<bool, ConfigError> {
         self.choice(&[("true", true), ("false", false)])
+            .or_else(|fault| self.choice(&[("on", true), ("off", false)]).or(Err(fault)))
+    }
+
+    /// Where a key that ends in a number stands among its fellows, 10 coming after 9.
+    pub(crate) fn rank(&self) -> (usize, &str) {
+        let last = self.key.rsplit('.').next().unwrap_or_default();
+        (last.len(), last)
     }
 
     pub(crate) fn number<T>(&self, range: RangeInclusive<T>) -> Result<T, ConfigError>

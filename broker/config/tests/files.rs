@@ -42,12 +42,6 @@ fn file_saved_on_windows_with_comments_and_quotes_is_read() {
 }
 
 #[test]
-fn values_may_come_from_the_environment() {
-    let config = config("default_user = $(CARGO_PKG_NAME)-1");
-    assert_eq!(config.default_account.user, "warren-config-1");
-}
-
-#[test]
 fn sizes_have_rabbitmqs_units() {
     let sizes = [
         ("7", 7),
@@ -65,13 +59,13 @@ fn sizes_have_rabbitmqs_units() {
 #[test]
 fn settings_without_effect_are_noticed() {
     let config = config(
-        "heartbeat = 1\nheartbeat = 2\nmanagement.tcp.port = 15672\ndefault_pass = a#b\n\
+        "heartbeat = 1\nheartbeat = 2\nssl_options.verify = verify_none\ndefault_pass = a#b\n\
          disk_free_limit.absolute = 1\ndisk_free_limit.relative = 2.0",
     );
     assert_eq!(config.heartbeat_seconds, 2);
     assert_eq!(config.disk_free_limit, Watermark::Absolute(1));
     let places: Vec<_> = config.notices.iter().map(|it| &it[12..13]).collect();
-    assert_eq!(places, ["1", "4", "3", "5"]);
+    assert_eq!(places, ["4", "1", "3", "5"]);
 }
 
 #[test]

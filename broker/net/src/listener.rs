@@ -9,15 +9,13 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
-use warren_config::Config;
+use warren_config::{Config, SocketOptions};
 
 use crate::error::NetError;
 use crate::proxy;
 use crate::stream::{Peer, Stream};
 use crate::tls::Tls;
 
-/// Deep enough for every client to reconnect at once after a restart. The kernel may cap it.
-const BACKLOG_CONNECTIONS: i32 = 4096;
 /// With no descriptor free the port stays readable, so retrying at once would spin.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
@@ -26,7 +24,7 @@ pub fn bind(config: &Config) -> Result<Vec<Port>, NetError> {
     let tls = config.tls.as_ref().map(Tls::load).transpose()?;
     let mut ports = Vec::new();
     for listener in &config.listeners {
-        let (socket, address) = match bind_socket(listener.address) {
+        let (socket, address) = match bind_socket(listener.address, config.socket_options) {
             Ok(bound) => bound,
             Err(cause) if listener.optional && cause.kind() != ErrorKind::AddrInUse => continue,
             Err(cause) => {
@@ -35,24 +33,26 @@ pub fn bind(config: &Config) -> Result<Vec<Port>, NetError> {
             }
         };
         let preamble = Preamble {
+            no_delay: config.socket_options.no_delay,
             proxy_timeout: config.proxy_protocol.then_some(config.handshake_timeout),
             tls: tls.clone().filter(|_| listener.tls),
         };
         ports.push(Port {
             socket,
             address,
+            backlog_connections: config.socket_options.backlog_connections,
             preamble,
         });
     }
     Ok(ports)
 }
 
-fn bind_socket(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
+fn bind_socket(address: SocketAddr, options: SocketOptions) -> io::Result<(Socket, SocketAddr)> {
     let is_everywhere = address.is_ipv6() && address.ip().is_unspecified();
     let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
         // On a machine without IPv6, every interface means every IPv4 one.
         Err(_) if is_everywhere => {
-            return bind_socket((Ipv4Addr::UNSPECIFIED, address.port()).into());
+            return bind_socket((Ipv4Addr::UNSPECIFIED, address.port()).into(), options);
         }
         socket => socket?,
     };
@@ -62,6 +62,14 @@ fn bind_socket(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
     // A restart must not wait for the last run's connections to leave TIME_WAIT.
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
+    // Accepted sockets inherit these, and the receive buffer must be set before their handshake.
+    socket.set_keepalive(options.keepalive)?;
+    if let Some(size_bytes) = options.send_buffer_bytes {
+        socket.set_send_buffer_size(size_bytes)?;
+    }
+    if let Some(size_bytes) = options.receive_buffer_bytes {
+        socket.set_recv_buffer_size(size_bytes)?;
+    }
     socket.bind(&address.into())?;
     let bound = socket.local_addr()?.as_socket().unwrap_or(address);
     Ok((socket, bound))
@@ -71,6 +79,7 @@ fn bind_socket(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
 pub struct Port {
     socket: Socket,
     address: SocketAddr,
+    backlog_connections: i32,
     preamble: Preamble,
 }
 
@@ -78,7 +87,7 @@ impl Port {
     /// Opens the port to clients. It must be called within a tokio runtime.
     pub fn listen(self) -> Result<Listener, NetError> {
         let address = self.address;
-        let socket = (self.socket.listen(BACKLOG_CONNECTIONS))
+        let socket = (self.socket.listen(self.backlog_connections))
             .and_then(|()| TcpListener::from_std(self.socket.into()))
             .map_err(|cause| NetError::Listen { address, cause })?;
         Ok(Listener {
@@ -154,6 +163,7 @@ impl Listener {
 
 /// What comes before the application protocol on one port.
 struct Preamble {
+    no_delay: bool,
     /// Present if a PROXY header is expected.
     proxy_timeout: Option<Duration>,
     tls: Option<Tls>,
@@ -161,7 +171,7 @@ struct Preamble {
 
 impl Preamble {
     async fn run(&self, mut socket: TcpStream, address: SocketAddr) -> io::Result<(Stream, Peer)> {
-        socket.set_nodelay(true)?;
+        socket.set_nodelay(self.no_delay)?;
         let mut peer = Peer {
             address,
             local_address: canonical(socket.local_addr()?),

@@ -10,7 +10,7 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
-use rustls::{RootCertStore, ServerConfig, version};
+use rustls::{RootCertStore, ServerConfig, SupportedCipherSuite, version};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use warren_config::{AlternativeName, LoginFrom, TlsOptions, TlsVersion};
@@ -50,12 +50,22 @@ impl Tls {
             TlsVersion::V1_2 => &version::TLS12,
             TlsVersion::V1_3 => &version::TLS13,
         });
-        let server = ServerConfig::builder_with_provider(provider())
+        let mut allowed = CryptoProvider::clone(&provider());
+        if !options.cipher_suites.is_empty() {
+            let rank = |suite: &SupportedCipherSuite| {
+                let number = u16::from(suite.suite());
+                options.cipher_suites.iter().position(|&it| it == number)
+            };
+            allowed.cipher_suites.retain(|suite| rank(suite).is_some());
+            allowed.cipher_suites.sort_by_key(rank);
+        }
+        let mut server = ServerConfig::builder_with_provider(allowed.into())
             .with_protocol_versions(&versions.collect::<Vec<_>>())
-            .expect("the provider has cipher suites for both versions")
+            .expect("the configuration has a cipher suite for one of its versions")
             .with_client_cert_verifier(verifier)
             .with_single_cert(chain, key)
             .map_err(|cause| bad_key(&format!("not usable with the certfile: {cause}")))?;
+        server.ignore_client_order = options.prefers_own_ciphers;
         Ok(Self {
             acceptor: Arc::new(server).into(),
             login_from: options.login_from,

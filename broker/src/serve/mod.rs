@@ -1,11 +1,12 @@
 //! `warren serve`: the thin shell that gives the broker its sockets, its clock and its threads.
 
 mod connection;
+mod logging;
 mod node;
 mod pump;
 mod startup;
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +14,12 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
-use warren_config::{Config, ConfigError};
+use warren_config::{Config, ConfigError, Environment};
 use warren_core::{BrokerError, RestoreError, Stop};
 use warren_net::{NetError, Port};
 use warren_storage::StoreError;
 
+use logging::{Log, LogError};
 use node::Node;
 
 /// How long a stopping broker waits for its clients to answer their close.
@@ -28,11 +30,20 @@ const WORKERS_MAX: usize = 8;
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
     /// Where messages and definitions are kept
-    #[arg(long, value_name = "DIR", default_value = "warren-data")]
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "WARREN_DATA_DIR",
+        default_value = "warren-data"
+    )]
     data_dir: PathBuf,
-    /// A configuration file, in the syntax of rabbitmq.conf
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    /// A configuration file in the syntax of rabbitmq.conf, or a directory of *.conf files. Each
+    /// overrides those before it
+    #[arg(long, value_name = "FILE", env = "WARREN_CONFIG")]
+    config: Vec<PathBuf>,
+    /// Read the configuration and the definitions that it names, say what is wrong, and exit
+    #[arg(long)]
+    check: bool,
 }
 
 /// Why the broker did not start, or did not stop cleanly. Each displays as one line.
@@ -40,6 +51,8 @@ pub struct Arguments {
 pub enum ServeError {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(transparent)]
+    Log(#[from] LogError),
     #[error(transparent)]
     Net(#[from] NetError),
     #[error(transparent)]
@@ -60,22 +73,46 @@ pub enum ServeError {
 
 /// Serves until a signal or a failure of the store.
 pub fn run(arguments: &Arguments) -> Result<(), ServeError> {
-    let config = Config::load(arguments.config.as_deref())?;
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_max_level(config.log_level)
-        .with_target(false)
-        // Its way of reporting a closed stderr is to print to stderr, which panics.
-        .log_internal_errors(false)
-        .init();
+    let config = Config::load(&arguments.config, &Environment::of_process())?;
+    if arguments.check {
+        return check(&config);
+    }
+    let log = Log::start(&config.logging)?;
+    tracing::info!(
+        "starting Warren {} with {}",
+        env!("CARGO_PKG_VERSION"),
+        describe(&config)
+    );
     for notice in &config.notices {
         tracing::warn!("{notice}");
     }
+    let outcome = run_broker(arguments, config, &log);
+    log.finish(outcome.as_ref().err());
+    outcome
+}
 
+fn check(config: &Config) -> Result<(), ServeError> {
+    startup::read_definitions(config)?;
+    let mut out = io::stdout().lock();
+    for notice in &config.notices {
+        writeln!(out, "notice: {notice}")?;
+    }
+    Ok(writeln!(out, "found no fault in {}", describe(config))?)
+}
+
+fn describe(config: &Config) -> String {
+    match config.sources[..] {
+        [] => "the default configuration".to_owned(),
+        _ => format!("the configuration from {}", config.sources.join(", ")),
+    }
+}
+
+fn run_broker(arguments: &Arguments, config: Config, log: &Log) -> Result<(), ServeError> {
     // Whatever can be refused without touching the data directory comes before the store opens.
     let definitions = startup::read_definitions(&config)?;
     let ports = warren_net::bind(&config)?;
     let runtime = build_runtime()?;
+    log.reopen_on_hangup(&runtime)?;
     let node = Arc::new(startup::open(&arguments.data_dir, config, definitions)?);
 
     let served = runtime.block_on(serve(&node, ports));
