@@ -78,11 +78,6 @@ pub fn run(arguments: &Arguments) -> Result<(), ServeError> {
         return check(&config);
     }
     let log = Log::start(&config.logging)?;
-    tracing::info!(
-        "starting Warren {} with {}",
-        env!("CARGO_PKG_VERSION"),
-        describe(&config)
-    );
     for notice in &config.notices {
         tracing::warn!("{notice}");
     }
@@ -114,6 +109,8 @@ fn run_broker(arguments: &Arguments, config: Config, log: &Log) -> Result<(), Se
     let runtime = build_runtime()?;
     log.reopen_on_hangup(&runtime)?;
     let node = Arc::new(startup::open(&arguments.data_dir, config, definitions)?);
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!("Warren {version} runs with {}", describe(&node.config));
 
     let served = runtime.block_on(serve(&node, ports));
     drop(runtime);
