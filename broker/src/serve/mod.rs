@@ -141,7 +141,8 @@ fn build_runtime() -> io::Result<Runtime> {
 async fn serve(node: &Arc<Node>, ports: Vec<Port>) -> Result<(), ServeError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut pump = tokio::spawn(pump::run(Arc::clone(node)));
+    let mut pump = JoinSet::new();
+    pump.spawn(pump::run(Arc::clone(node)));
 
     let mut listeners = JoinSet::new();
     for port in ports {
@@ -158,12 +159,16 @@ async fn serve(node: &Arc<Node>, ports: Vec<Port>) -> Result<(), ServeError> {
     let pumped = tokio::select! {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
-        ended = &mut pump => ended.map_err(io::Error::other)?,
+        Some(ended) = pump.join_next() => ended.map_err(io::Error::other)?,
     };
     tracing::info!("stopping");
     listeners.shutdown().await;
     node.with_broker(|broker, _| broker.shut_down());
     // A client that does not answer loses nothing by being cut off.
     let _ = tokio::time::timeout(FAREWELL_TIMEOUT, node.all_disconnected()).await;
-    Ok(pumped?)
+    // io_uring cancels the writes of a thread that exits, so none may outlast the runtime's workers.
+    pump.shutdown().await;
+    let synced = node.with_broker(|broker, _| broker.sync());
+    pumped?;
+    Ok(synced?)
 }
