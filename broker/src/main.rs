@@ -18,6 +18,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    warren_storage::disk::keep_free_memory();
     match Command::parse() {
         Command::Serve(arguments) => match serve::run(&arguments) {
             Ok(()) => ExitCode::SUCCESS,

@@ -31,7 +31,7 @@ pub(crate) struct Publication<'a> {
     pub mandatory: bool,
 }
 
-#[inline]
+#[inline(always)]
 fn parse<'a>(payload: Payload<'a>) -> Result<(Envelope<'a>, Properties<'a>), BrokerError> {
     let envelope = payload
         .envelope()

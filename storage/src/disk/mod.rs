@@ -9,7 +9,7 @@ mod real;
 mod sim;
 
 pub use buffer::AlignedBuffer;
-pub use memory::release_free_memory;
+pub use memory::{keep_free_memory, release_free_memory};
 pub use real::{IoKind, OpenError, UnknownIoKind, open};
 pub use sim::{Crash, DiskCounts, Faults, SimDisk};
 

@@ -6,7 +6,7 @@
 //! *unreleased*, and a background job looks them up.
 
 use super::arena::Arena;
-use super::cache::{Cache, State};
+use super::cache::{Cache, Slot, State};
 use super::deadlines::{Deadlines, key_of};
 use super::marks::Marks;
 use super::spilled::Spilled;
@@ -205,9 +205,30 @@ impl Lane {
     }
 
     #[inline]
-    pub fn make_unready(&mut self, sequence: u64) {
+    fn make_unready(&mut self, sequence: u64) {
         self.ready.remove(sequence);
         self.ready_count -= 1;
+    }
+
+    /// Has `change` make a ready slot taken or gone. If gone, this also returns its entry, as
+    /// [`Lane::remove`] does.
+    #[inline]
+    pub fn take<T>(
+        &mut self,
+        at: usize,
+        change: impl FnOnce(&mut Slot) -> T,
+    ) -> (T, Option<Entry>) {
+        let (result, entry, state) = self
+            .cache
+            .update(at, |slot| (change(slot), slot.entry, slot.state));
+        self.make_unready(entry.sequence);
+        if state == State::Taken {
+            self.aging.start = self.aging.start.min(entry.sequence);
+            return (result, None);
+        }
+        self.cache.tidy();
+        self.note_removed(entry.sequence, entry.body_bytes, entry.is_logged());
+        (result, Some(entry))
     }
 
     /// Ends a message's being taken, and returns its slot's place if it has one.

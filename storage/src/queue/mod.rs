@@ -51,6 +51,13 @@ impl Chores {
         }
     }
 
+    /// Notes a change that both the log and the next checkpoint must hear of.
+    #[inline]
+    pub fn add_removal(&mut self, queue: &mut Queue) {
+        self.add(Chore::Removals, queue);
+        self.add(Chore::Checkpoint, queue);
+    }
+
     #[inline]
     pub fn has(&self, chore: Chore) -> bool {
         !self.0[chore as usize].is_empty()

@@ -1,19 +1,31 @@
 //! Takes, reads and removes messages.
 
 use super::Store;
+use super::checkpoints::Checkpoints;
 use crate::catalog::visible;
 use crate::index::page::Entry;
 use crate::log::Location;
+use crate::log::files::FileTable;
 use crate::queue::cache::{SLOT_BYTES, State};
 use crate::queue::lane::{Lane, Load, Want};
 use crate::queue::{Chore, Chores, Next, Queue};
-use crate::{Fetch, Head, Message, MessageId, QueueId};
+use crate::{Fetch, Head, LaneId, Message, MessageId, QueueId};
 
 impl Store {
     /// Takes the oldest ready message of the highest priority. It stays in the queue, taken, until
     /// [`Store::remove`] or [`Store::requeue`].
     #[inline]
     pub fn take(&mut self, id: QueueId) -> Fetch<Message> {
+        self.take_and_remove_if(id, |_| false)
+    }
+
+    /// Like [`Store::take`] followed by [`Store::remove`] if `is_done` says so, and quicker.
+    #[inline]
+    pub fn take_and_remove_if(
+        &mut self,
+        id: QueueId,
+        is_done: impl FnOnce(&Message) -> bool,
+    ) -> Fetch<Message> {
         let chores = &mut self.catalog.chores;
         let Some(queue) = visible(&mut self.catalog.queues, id) else {
             return Fetch::Empty;
@@ -38,20 +50,20 @@ impl Store {
         let head = head_of(lane, &slot.entry, self.catalog.roster.crashed_at);
 
         // A copy saves a read if the message comes back. Without the log, it is the only one.
-        let keep = !logged || self.paging.has_room_for_taken();
-        let payload = self.paging.track(lane, |lane| {
-            lane.cache.update(at, |slot| {
-                slot.state = State::Taken;
-                if keep {
-                    slot.payload.clone()
+        let keeps_copy = !logged || self.paging.has_room_for_taken();
+        let (message, removed) = self.paging.track(lane, |lane| {
+            lane.take(at, |slot| {
+                let payload = slot.payload.take().expect("it was just seen");
+                let message = Message { head, payload };
+                if is_done(&message) {
+                    slot.state = State::Gone;
                 } else {
-                    slot.payload.take()
+                    slot.state = State::Taken;
+                    slot.payload = keeps_copy.then(|| message.payload.clone());
                 }
+                message
             })
         });
-        let payload = payload.expect("it was just seen");
-        lane.make_unready(sequence);
-        lane.aging.start = lane.aging.start.min(sequence);
         if sequence >= lane.taken_below {
             lane.taken_below = sequence + 1;
             queue.has_new_takes |= lane.id.is_durable();
@@ -60,9 +72,18 @@ impl Store {
         {
             want::<()>(queue, lane_at, Want::Ahead, chores);
         }
-        queue.consumed_bytes += payload.len() as u64 + SLOT_BYTES;
+        queue.consumed_bytes += message.payload.len() as u64 + SLOT_BYTES;
         chores.add(Chore::Sweep, queue);
-        Fetch::Ready(Message { head, payload })
+        if let Some(entry) = removed.filter(Entry::is_logged) {
+            release(
+                &mut self.catalog.files,
+                &mut self.checkpoints,
+                head.id.lane,
+                &entry,
+            );
+            chores.add_removal(queue);
+        }
+        Fetch::Ready(message)
     }
 
     /// Describes the message that [`Store::take`] would return, without reading its body.
@@ -148,23 +169,26 @@ impl Store {
             .paging
             .track(lane, |lane| lane.remove(message.sequence))
         {
-            Some(entry) if entry.is_logged() => {
-                catalog.files.release(
-                    entry.location.segment,
-                    message.lane.is_durable(),
-                    entry.claim(),
-                );
-                self.checkpoints.note_freed(entry.record_bytes);
-            }
+            Some(entry) if entry.is_logged() => release(
+                &mut catalog.files,
+                &mut self.checkpoints,
+                message.lane,
+                &entry,
+            ),
             None if lane.remove_spilled(message.sequence) => {
                 catalog.chores.add(Chore::Release, queue)
             }
             _ => return,
         }
         queue.consumed_bytes += SLOT_BYTES;
-        catalog.chores.add(Chore::Removals, queue);
-        catalog.chores.add(Chore::Checkpoint, queue);
+        catalog.chores.add_removal(queue);
     }
+}
+
+#[inline]
+fn release(files: &mut FileTable, checkpoints: &mut Checkpoints, lane: LaneId, entry: &Entry) {
+    files.release(entry.location.segment, lane.is_durable(), entry.claim());
+    checkpoints.note_freed(entry.record_bytes);
 }
 
 #[inline]

@@ -182,8 +182,7 @@ impl Store {
             .track(lane, |lane| lane.cache.merge(slots.into_iter()));
         lane.note_oldest();
         if any_lost {
-            self.catalog.chores.add(Chore::Removals, queue);
-            self.catalog.chores.add(Chore::Checkpoint, queue);
+            self.catalog.chores.add_removal(queue);
         }
         self.end_load(at, (!matches!(wanted, Want::Entries(_))).then_some(wanted));
         if wanted == Want::Ahead {

@@ -64,8 +64,7 @@ impl Store {
         let result = self.paging.track(queue.lane_mut(message.lane)?, change);
         self.catalog.chores.add(Chore::Sweep, queue);
         if changes_marks {
-            self.catalog.chores.add(Chore::Removals, queue);
-            self.catalog.chores.add(Chore::Checkpoint, queue);
+            self.catalog.chores.add_removal(queue);
         }
         Some(result)
     }

@@ -20,8 +20,9 @@ pub struct Watermarks {
     alarms: Alarms,
     pub due: Duration,
     measuring: bool,
-    /// The number of log writes at the last measurement.
-    writes: u64,
+    /// A count that grows with use, as it was at the last measurement.
+    activity: u64,
+    was_busy: bool,
 }
 
 impl Watermarks {
@@ -36,7 +37,8 @@ impl Watermarks {
             alarms: Alarms::default(),
             due: Duration::ZERO,
             measuring: false,
-            writes: 0,
+            activity: 0,
+            was_busy: false,
         }
     }
 }
@@ -65,8 +67,11 @@ impl Store {
             return;
         }
         marks.due = self.now + MEASURE_INTERVAL;
-        if std::mem::replace(&mut marks.writes, self.writer.writes) == self.writer.writes {
+        let activity = self.writer.writes + self.counters.appended_bytes;
+        let is_busy = std::mem::replace(&mut marks.activity, activity) != activity;
+        if std::mem::replace(&mut marks.was_busy, is_busy) && !is_busy {
             self.writer.release_buffers();
+            disk::release_free_memory();
         }
         if !std::mem::replace(&mut marks.measuring, true) {
             self.spawn(

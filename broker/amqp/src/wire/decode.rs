@@ -65,12 +65,7 @@ impl<'a> WholeContent<'a> {
         channel: u16,
         frame_bytes_max: usize,
     ) -> Option<(Self, &'a [u8])> {
-        let next = |input, kind| {
-            let (frame, rest) = Frame::split(input, frame_bytes_max).ok()??;
-            (frame.head.kind == kind && frame.head.channel == channel)
-                .then_some((frame.payload, rest))
-        };
-        let (header, rest) = next(input, frame::HEADER)?;
+        let (header, rest) = payload_of(input, frame::HEADER, channel, frame_bytes_max)?;
         let ContentHeader {
             class,
             body_bytes,
@@ -79,11 +74,23 @@ impl<'a> WholeContent<'a> {
         let (body, rest) = if body_bytes == 0 {
             (&[][..], rest)
         } else {
-            next(rest, frame::BODY)?
+            payload_of(rest, frame::BODY, channel, frame_bytes_max)?
         };
         (class == BASIC_CLASS && body.len() as u64 == body_bytes)
             .then_some((Self { properties, body }, rest))
     }
+}
+
+/// The payload of the first frame, if it is whole and of this kind and channel, and what follows.
+#[inline(always)]
+fn payload_of(
+    input: &[u8],
+    kind: u8,
+    channel: u16,
+    frame_bytes_max: usize,
+) -> Option<(&[u8], &[u8])> {
+    let (frame, rest) = Frame::split(input, frame_bytes_max).ok()??;
+    (frame.head.kind == kind && frame.head.channel == channel).then_some((frame.payload, rest))
 }
 
 /// `basic.ack`, `basic.nack` or `basic.reject`

@@ -72,7 +72,7 @@ pub(crate) struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// Splits off the first frame, or gives `None` until all of it has arrived.
-    #[inline]
+    #[inline(always)]
     pub fn split(
         input: &'a [u8],
         frame_bytes_max: usize,

@@ -73,7 +73,7 @@ pub(crate) struct Properties<'a> {
 impl<'a> Properties<'a> {
     /// Returns `None` unless the bytes are exactly the properties that their flags announce. The
     /// inside of the headers is not looked at.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let (flags, list) = bytes.split_first_chunk()?;
         let flags = u16::from_be_bytes(*flags);

@@ -40,12 +40,23 @@ impl Queue {
     }
 
     /// Takes the next message that does not expire before `cutoff_ms`. Gives `Loading` if the step
-    /// runs out first.
+    /// runs out first. With `auto_ack` the message is removed as well, if it can be delivered.
     #[inline]
-    fn take_live(&mut self, store: &mut Store, cutoff_ms: u64, step: &mut Step) -> Fetch<Message> {
+    fn take_live(
+        &mut self,
+        store: &mut Store,
+        cutoff_ms: u64,
+        auto_ack: bool,
+        step: &mut Step,
+    ) -> Fetch<Message> {
         while !step.is_spent() {
             step.spend(1);
-            match store.take(self.id) {
+            let is_done = |message: &Message| {
+                auto_ack
+                    && self.expiry_ms(&message.head) >= cutoff_ms
+                    && Payload::stored(message).envelope().is_some()
+            };
+            match store.take_and_remove_if(self.id, is_done) {
                 Fetch::Ready(message) if self.expiry_ms(&message.head) < cutoff_ms => {
                     self.condemn(store, message.head.id, Reason::Expired);
                 }
@@ -57,7 +68,7 @@ impl Queue {
 
     /// Numbers a taken message for `channel`. One in a format from a later version is left taken,
     /// where it harms nobody and comes back at the next start.
-    #[inline]
+    #[inline(always)]
     fn delivery<'a>(
         &mut self,
         channel: &mut Channel,
@@ -92,7 +103,7 @@ impl Broker {
         let (queue, channel) = (&mut self.queues[key], &mut self.channels[id]);
         queue.last_used = self.clock.monotonic;
         while queue.returning.is_empty() {
-            let message = match queue.take_live(&mut self.store, now_ms + 1, &mut step) {
+            let message = match queue.take_live(&mut self.store, now_ms + 1, auto_ack, &mut step) {
                 Fetch::Ready(message) => message,
                 Fetch::Loading => break,
                 Fetch::Empty => {
@@ -103,9 +114,7 @@ impl Broker {
             let Some(delivery) = &queue.delivery(channel, &message) else {
                 continue;
             };
-            if auto_ack {
-                self.store.remove(queue.id, message.head.id);
-            } else {
+            if !auto_ack {
                 let held = Held {
                     queue: key,
                     message: message.head.id,
@@ -164,7 +173,8 @@ impl Broker {
                 connection.stalled.push(id);
                 break Standing::Stalled;
             }
-            let Fetch::Ready(message) = queue.take_live(&mut self.store, self.clock.wall_ms, step)
+            let Fetch::Ready(message) =
+                queue.take_live(&mut self.store, self.clock.wall_ms, consumer.auto_ack, step)
             else {
                 return Served::NoMoreMessages;
             };
@@ -175,9 +185,7 @@ impl Broker {
                 channel.encoder.deliver(output, &consumer.tag, &delivery);
             });
             connection.bell.ring();
-            if consumer.auto_ack {
-                self.store.remove(queue.id, message.head.id);
-            } else {
+            if !consumer.auto_ack {
                 let held = Held {
                     queue: key,
                     message: message.head.id,
