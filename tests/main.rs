@@ -1,0 +1,23 @@
+//! End-to-end tests. Each starts the real `warren` binary on free ports, in a directory of its own.
+//!
+//! They form one test program so that they are linked once.
+
+mod support;
+
+mod access;
+mod alarms;
+mod connections;
+mod consumers;
+mod damage;
+mod dead_letters;
+mod differential;
+mod durability;
+mod frames;
+mod full_disk;
+mod kill_loop;
+mod proxy;
+mod publishers;
+mod queues;
+mod routing;
+mod startup;
+mod tls;

@@ -1,0 +1,232 @@
+//! TLS, client certificates and EXTERNAL.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::version::{TLS12, TLS13};
+use rustls::{
+    ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion,
+};
+
+use crate::support::*;
+
+const CONFIG: &str = "listeners.ssl.default = 127.0.0.1:0
+    ssl_options.certfile = {dir}/server.pem
+    ssl_options.keyfile = {dir}/server.key
+    ssl_options.cacertfile = {dir}/authorities.pem
+    auth_mechanisms.1 = PLAIN
+    auth_mechanisms.2 = EXTERNAL";
+
+type Authority = CertifiedIssuer<'static, KeyPair>;
+
+fn parameters(name: &str) -> CertificateParams {
+    let mut parameters = CertificateParams::new([format!("{name}.test")]).unwrap();
+    parameters.distinguished_name = DistinguishedName::new();
+    parameters
+        .distinguished_name
+        .push(DnType::OrganizationName, "Shop");
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    parameters
+}
+
+fn authority(name: &str, parent: Option<&Authority>) -> Authority {
+    let mut parameters = parameters(name);
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let key = KeyPair::generate().unwrap();
+    match parent {
+        Some(parent) => CertifiedIssuer::signed_by(parameters, key, parent).unwrap(),
+        None => CertifiedIssuer::self_signed(parameters, key).unwrap(),
+    }
+}
+
+fn issue(name: &str, authority: &Authority) -> (rcgen::Certificate, KeyPair) {
+    let key = KeyPair::generate().unwrap();
+    (parameters(name).signed_by(&key, authority).unwrap(), key)
+}
+
+fn external() -> Login {
+    Login {
+        mechanism: "EXTERNAL",
+        response: Vec::new(),
+        ..Login::default()
+    }
+}
+
+struct Site {
+    broker: Broker,
+    root: Authority,
+}
+
+impl Site {
+    /// The broker's certificate comes from an intermediate that only `cacertfile` holds.
+    fn new(config: &str) -> Self {
+        let root = authority("root", None);
+        let intermediate = authority("intermediate", Some(&root));
+        let (certificate, key) = issue("broker", &intermediate);
+        let broker = Broker::new(&format!("{CONFIG}\n{config}"));
+        broker.write("authorities.pem", root.pem() + &intermediate.pem());
+        broker.write("server.pem", certificate.pem());
+        broker.write("server.key", key.serialize_pem());
+        Self { broker, root }
+    }
+
+    fn start(config: &str) -> Self {
+        let mut site = Self::new(config);
+        site.broker.launch();
+        site
+    }
+
+    fn socket(&self) -> RawClient {
+        RawClient::connect(("127.0.0.1", self.broker.ports[1]))
+    }
+
+    /// `identity` is the client's name and who vouches for it.
+    fn connect(&self, identity: Option<(&str, &Authority)>) -> RawClient {
+        self.secure(self.socket(), &TLS13, identity)
+    }
+
+    #[allow(deprecated)] // As in warren-net.
+    fn secure(
+        &self,
+        client: RawClient,
+        version: &'static SupportedProtocolVersion,
+        identity: Option<(&str, &Authority)>,
+    ) -> RawClient {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.root.der().clone()).unwrap();
+        let builder =
+            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = builder
+            .with_protocol_versions(&[version])
+            .unwrap()
+            .with_root_certificates(roots);
+        let config = match identity.map(|(name, authority)| issue(name, authority)) {
+            Some((certificate, key)) => {
+                let key = PrivatePkcs8KeyDer::from(key.serialize_der());
+                builder
+                    .with_client_auth_cert(vec![certificate.into()], key.into())
+                    .unwrap()
+            }
+            None => builder.with_no_client_auth(),
+        };
+        let session = ClientConnection::new(Arc::new(config), "broker.test".try_into().unwrap());
+        client.wrap(|socket| StreamOwned::new(session.unwrap(), socket))
+    }
+}
+
+#[test]
+fn large_message_crosses_both_versions_of_tls() -> Outcome {
+    let site = Site::start("");
+    let body = numbered(1, 8 << 20).into_bytes();
+    for version in [&TLS12, &TLS13] {
+        let mut client = site.secure(site.socket(), version, None);
+        client.log_in(&Login::default())?;
+        client.open_channel(1)?;
+        client.call(1, method!("queue.declare", 0, "q"))?;
+        client.publish(1, method!("basic.publish", 0, "", "q"), PERSISTENT, &body);
+        client.send(1, method!("basic.get", 0, "q", true));
+        assert!(matches!(client.receive(), Frame::Message(.., got) if got == body));
+    }
+    Ok(())
+}
+
+#[test]
+fn version_that_is_not_listed_is_refused() -> Outcome {
+    let site = Site::start("ssl_options.versions.1 = tlsv1.3");
+    assert_refused(site.secure(site.socket(), &TLS12, None).greet(), "hung up");
+    site.connect(None).greet().map(drop)
+}
+
+#[test]
+fn certificate_names_the_user_for_external() -> Outcome {
+    for (source, user) in [
+        ("distinguished_name", "CN=app,O=Shop"),
+        ("common_name", "app"),
+        ("subject_alternative_name", "app.test"),
+    ] {
+        let site = Site::start(&format!(
+            "ssl_options.verify = verify_peer\nssl_cert_login_from = {source}\ndefault_user = {user}"
+        ));
+        site.connect(Some(("app", &site.root)))
+            .log_in(&external())?;
+        assert_refused(
+            site.connect(Some(("stranger", &site.root)))
+                .log_in(&external()),
+            "403",
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn client_needs_a_certificate_from_a_trusted_authority() {
+    let site = Site::start("ssl_options.verify = verify_peer");
+    assert_refused(site.connect(None).greet(), "hung up");
+    assert_refused(
+        site.connect(Some(("guest", &authority("root", None))))
+            .greet(),
+        "hung up",
+    );
+}
+
+#[test]
+fn external_needs_a_verified_certificate() -> Outcome {
+    let site =
+        Site::start("ssl_options.verify = verify_peer\nssl_options.fail_if_no_peer_cert = false");
+    site.connect(None).log_in(&Login::default())?;
+    let claim = Login {
+        response: b"guest".into(),
+        ..external()
+    };
+    assert!(site.connect(None).log_in(&claim).is_err());
+    assert!(site.broker.socket().log_in(&claim).is_err());
+
+    let unverified = Site::start("ssl_cert_login_from = common_name");
+    assert!(
+        unverified
+            .connect(Some(("guest", &unverified.root)))
+            .log_in(&external())
+            .is_err()
+    );
+    Ok(())
+}
+
+#[test]
+fn proxy_header_comes_before_tls() -> Outcome {
+    let site = Site::start("proxy_protocol = true\nloopback_users = none");
+    let mut client = site.socket();
+    client.write(crate::proxy::V1);
+    site.secure(client, &TLS13, None)
+        .log_in(&Login::default())
+        .map(drop)
+}
+
+#[test]
+fn stalled_handshake_is_cut_off_and_delays_nobody() -> Outcome {
+    let site = Site::start("ssl_handshake_timeout = 2000");
+    let mut stalled = site.socket();
+    site.connect(None).greet()?;
+    assert!(!site.broker.log().contains("no TLS handshake"));
+    assert_eq!(stalled.receive(), Frame::End);
+    Ok(())
+}
+
+#[test]
+fn unusable_key_is_named_at_start_up() {
+    let mut site = Site::new("");
+    for key in [
+        KeyPair::generate().unwrap().serialize_pem(),
+        "not a key".to_owned(),
+    ] {
+        site.broker.write("server.key", key);
+        let line = site.broker.refusal();
+        assert!(
+            line.contains("ssl_options.keyfile") && line.contains("server.key"),
+            "{line}"
+        );
+    }
+    assert!(!site.broker.data_directory.exists());
+}
