@@ -36,6 +36,7 @@ mod header;
 mod ids;
 mod index;
 pub mod inspect;
+mod latencies;
 mod log;
 mod memory;
 mod message;
@@ -50,6 +51,7 @@ mod varint;
 
 pub use error::StoreError;
 pub use ids::{DefinitionId, LaneId, MessageId, QueueId, Ticket};
+pub use latencies::Latencies;
 pub use memory::anonymous_bytes;
 pub use message::{Content, Due, Fetch, Head, MESSAGE_BYTES_MAX, Message, NewMessage, Target};
 pub use options::{Options, Watermark};

@@ -1,6 +1,6 @@
 //! What the store reports about itself.
 
-use crate::{QueueId, StoreError, Ticket};
+use crate::{Latencies, QueueId, StoreError, Ticket};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -106,6 +106,8 @@ pub struct Statistics {
     pub written_bytes: u64,
     /// Synced writes to the log.
     pub writes: u64,
+    /// How long each took, from the commit that started it to the one that found it done.
+    pub sync_latencies: Latencies,
     /// Checkpoints written.
     pub checkpoints: u64,
     /// Packs written by compaction.

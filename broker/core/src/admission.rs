@@ -14,6 +14,10 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
+    pub fn is_waiting(&self, connection: ConnectionId) -> bool {
+        self.waiting.contains(&connection)
+    }
+
     pub fn forget(&mut self, connection: ConnectionId) {
         self.waiting.remove(&connection);
     }

@@ -18,8 +18,10 @@ use crate::connection::{Bell, Connection, ConnectionId};
 use crate::definitions::Definitions;
 use crate::error::RestoreError;
 use crate::job::Jobs;
+use crate::operator::JobOrder;
 use crate::queue::{Consumer, ConsumerId, Queue, QueueKey, Schedule};
 use crate::route::Router;
+use crate::statistics::Statistics;
 
 /// The time, read once by the caller for a whole turn.
 #[derive(Clone, Copy, Debug, Default)]
@@ -96,6 +98,8 @@ pub struct Broker {
     pub(crate) admission: Admission,
     pub(crate) schedule: Schedule,
     pub(crate) jobs: Jobs,
+    pub(crate) orders: Vec<JobOrder>,
+    pub(crate) statistics: Statistics,
     pub(crate) waiters: BinaryHeap<Reverse<(Ticket, Waiter)>>,
     pub(crate) pump_bell: Bell,
 
@@ -124,6 +128,8 @@ impl Broker {
             admission: Admission::default(),
             schedule: Schedule::default(),
             jobs: Jobs::default(),
+            orders: Vec::new(),
+            statistics: Statistics::default(),
             waiters: BinaryHeap::new(),
             pump_bell: Bell::new(Waker::noop().clone()),
             router: Router::default(),
@@ -153,6 +159,11 @@ impl Broker {
         self.stop.as_ref()
     }
 
+    /// Tells the time, for a caller that looks at the broker without taking a turn.
+    pub fn set_clock(&mut self, clock: Clock) {
+        self.clock = clock;
+    }
+
     /// Sets what is woken when [`Self::pump`] has work.
     pub fn set_pump_waker(&mut self, waker: Waker) {
         self.pump_bell = Bell::new(waker);
@@ -177,7 +188,8 @@ impl Broker {
                 }
                 Event::Failed(error) => self.fail(error),
                 Event::BackedUp(outcome) => self.jobs.note_backup(outcome),
-                Event::Durable(_) | Event::Alarms(_) | Event::Damage(_) => {}
+                Event::Damage(damage) => self.statistics.note_damage(damage),
+                Event::Durable(_) | Event::Alarms(_) => {}
             }
         }
         self.release_waiters();

@@ -10,8 +10,11 @@ use warren_storage::Ticket;
 
 use crate::broker::{Broker, Clock, Waiter};
 use crate::channel::ChannelId;
+use crate::operator::Introduction;
 use crate::output::{Outgoing, Output};
 use crate::queue::{ConsumerId, QueueKey};
+use crate::session::Session;
+use crate::statistics::{Tally, Wire};
 
 slotmap::new_key_type! {
     /// One connection, from [`Broker::connect`] to [`Broker::disconnect`].
@@ -50,7 +53,13 @@ impl Bell {
 pub(crate) struct Connection {
     pub output: Output,
     pub bell: Bell,
+    /// Whether it counts against the limit on connections, as a client's does.
     pub has_session: bool,
+    pub session: Option<Session>,
+    pub eviction: Option<Box<str>>,
+    pub introduction: Option<Box<Introduction>>,
+    pub wire: Wire,
+    pub tally: Tally<Wire>,
     pub channels: FxHashSet<ChannelId>,
     pub exclusive_queues: FxHashSet<QueueKey>,
     /// Consumers that wait for room in `output`.
@@ -66,6 +75,11 @@ impl Broker {
             output: Output::new(),
             bell: Bell::new(waker),
             has_session: false,
+            session: None,
+            eviction: None,
+            introduction: None,
+            wire: Wire::default(),
+            tally: Tally::default(),
             channels: FxHashSet::default(),
             exclusive_queues: FxHashSet::default(),
             stalled: Vec::new(),
@@ -131,6 +145,9 @@ impl Broker {
         let connection = &mut self.connections[id];
         self.session_count -= usize::from(mem::take(&mut connection.has_session));
         connection.stalled.clear();
+        connection.session = None;
+        self.statistics.churn.connections_closed +=
+            u64::from(connection.introduction.take().is_some());
         for queue in mem::take(&mut connection.exclusive_queues) {
             self.retire_queue(queue);
         }
@@ -140,6 +157,7 @@ impl Broker {
     pub fn disconnect(&mut self, id: ConnectionId, clock: Clock) {
         self.clock = clock;
         self.end_session(id);
+        self.account_for_connection(id);
         self.connections.remove(id);
         self.admission.forget(id);
         self.flush();

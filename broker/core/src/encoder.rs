@@ -10,6 +10,11 @@ pub trait Encoder: Send {
 
     /// Writes anything else that the broker has to say on the channel.
     fn notify(&self, output: &mut Output, notice: Notice<'_>);
+
+    /// The number by which the client knows the channel, in a protocol that has several.
+    fn channel_number(&self) -> u16 {
+        1
+    }
 }
 
 /// A message on its way to a client.

@@ -55,6 +55,9 @@ pub enum LoginError {
     /// The user may connect only from this machine.
     #[error("user {0:?} can only connect from loopback")]
     LoopbackOnly(String),
+    /// The user has none of the management tags.
+    #[error("user {0:?} has no management tag")]
+    NotOperator(String),
 }
 
 /// Stored definitions that this version cannot use.

@@ -20,19 +20,21 @@ mod encoder;
 mod error;
 mod job;
 mod message;
+mod operator;
 mod output;
 mod policy;
 mod publish;
 mod queue;
 mod route;
 mod session;
+mod statistics;
 
 pub use broker::{Broker, Clock, Counters, Limits, Stop};
-pub use channel::{ChannelId, Outcome};
+pub use channel::{ChannelId, ChannelView, Outcome};
 pub use connection::ConnectionId;
 pub use definitions::{
-    BindingDefinition, Command, DestinationName, ExchangeDefinition, LimitHolder, Parameter,
-    QueueDefinition,
+    BindingDefinition, BindingEnds, Command, DestinationName, ExchangeDefinition, ExchangeKey,
+    ExchangeView, LimitHolder, Parameter, QueueDefinition, Refusal, VhostDetails, VhostView,
 };
 pub use encoder::{Delivery, Encoder, Notice};
 pub use error::{BrokerError, LoginError, RestoreError};
@@ -40,8 +42,19 @@ pub use job::{
     Action, BrowsedMessage, Filter, JobId, JobState, JobStatus, MoveTarget, QueueJob, Selection,
 };
 pub use message::{Envelope, Payload};
+pub use operator::{
+    Administrator, Client, ConnectionState, ConnectionView, JobKind, JobOrder, Monitor, NodeView,
+    ObjectCounts, Operator, Policymaker,
+};
 pub use output::{Outgoing, Output};
 pub use policy::{AppliedPolicies, ApplyTo, Policy, PolicyKind};
-pub use queue::{Fetched, QueueCounters, QueueStatus, Subscription};
+pub use queue::{
+    ConsumerId, ConsumerView, Fetched, QueueCounters, QueueKey, QueueStatus, QueueView,
+    Subscription,
+};
 pub use session::{Credentials, Login, Session};
+pub use statistics::{
+    Backlog, Churn, Deliveries, Flow, NodeFigures, Routing, SAMPLE_INTERVAL, Survey, Traffic,
+    Trend, Wire,
+};
 pub use warren_storage::Alarms;

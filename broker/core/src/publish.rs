@@ -106,6 +106,9 @@ impl Broker {
         {
             self.find_route(channel, &envelope, &properties, &mut last)?;
         }
+        let routing = &mut self.definitions.exchanges[last.exchange].routing;
+        routing.received += 1;
+        routing.routed += last.route.queues.len() as u64;
         let publication = Publication {
             payload,
             handling: Handling::new(&properties, ttl_ms),
@@ -127,9 +130,11 @@ impl Broker {
         channel: ChannelId,
         properties: &Properties<'_>,
     ) -> Result<(), BrokerError> {
-        let user = self.channels[channel].session.user();
+        let session = &self.channels[channel].session;
+        let user = session.user();
         if let Some(claimed) = properties.get(Property::UserId)
             && claimed != user.as_bytes()
+            && !session.is_unrestricted
             && !self
                 .definitions
                 .users
@@ -234,10 +239,14 @@ impl Broker {
         route: &Route,
     ) -> Option<Ticket> {
         self.counters.published += 1;
-        let connection = self.channels[channel].session.connection;
+        let publisher = &mut self.channels[channel];
+        publisher.counters.published += 1;
+        let connection = publisher.session.connection;
         self.connections[connection].last_publish = self.counters.published;
         if route.is_empty() {
             self.counters.unroutable += 1;
+            publisher.counters.returned += u64::from(mandatory);
+            publisher.counters.dropped += u64::from(!mandatory);
             if mandatory && let Some(envelope) = payload.envelope() {
                 self.notify(channel, Notice::Returned(envelope, payload));
             }

@@ -28,7 +28,7 @@ pub enum Credentials<'a> {
 /// Proof that a connection has logged in.
 #[derive(Debug)]
 pub struct Login {
-    user: Arc<str>,
+    pub(crate) user: Arc<str>,
 }
 
 /// Proof that a connection has logged in and entered a vhost. Every operation of a client needs
@@ -37,6 +37,8 @@ pub struct Login {
 pub struct Session {
     pub(crate) connection: ConnectionId,
     pub(crate) vhost_key: VhostKey,
+    /// Whether it is that of the data directory's owner, who has every permission.
+    pub(crate) is_unrestricted: bool,
     user: Arc<str>,
     vhost: Arc<str>,
 }
@@ -46,6 +48,7 @@ impl Session {
     pub(crate) fn detached(user: &str, vhost: &str, vhost_key: VhostKey) -> Self {
         Self {
             connection: ConnectionId::default(),
+            is_unrestricted: false,
             vhost_key,
             user: user.into(),
             vhost: vhost.into(),
@@ -124,12 +127,15 @@ impl Broker {
             .add_session(connection, vhost, &user)?;
         self.connections[connection].has_session = true;
         self.session_count += 1;
-        Ok(Session {
+        let session = Session {
             connection,
             vhost_key,
+            is_unrestricted: false,
             user,
             vhost: vhost.into(),
-        })
+        };
+        self.connections[connection].session = Some(session.clone());
+        Ok(session)
     }
 
     pub(crate) fn check_access(
@@ -142,7 +148,9 @@ impl Broker {
         let granted = self.definitions.vhosts[session.vhost_key]
             .permissions
             .get(user);
-        if !granted.is_some_and(|granted| granted.value.allows(access, resource.name)) {
+        if !session.is_unrestricted
+            && !granted.is_some_and(|granted| granted.value.allows(access, resource.name))
+        {
             refuse!(
                 AccessRefused,
                 "{access} access to {resource} refused for user '{user}'"

@@ -34,6 +34,8 @@ pub async fn serve(node: Arc<Node>, stream: Stream, peer: warren_net::Peer) {
     let _presence = node.presence();
     let peer = Peer {
         address: peer.address,
+        local_address: peer.local_address,
+        is_tls: matches!(stream, Stream::Tls(_)),
         is_loopback: peer.is_loopback(),
         certificate_user: peer.certificate_user,
     };

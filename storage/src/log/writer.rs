@@ -9,11 +9,12 @@ use super::frame::{self, FRAME_BYTES, Kind};
 use super::name::FileName;
 use super::record::{MessageRecord, Place, WRITE_HEADER_BYTES, WriteHeader};
 use super::{Extent, Location};
-use crate::Ticket;
 use crate::disk::{AlignedBuffer, BLOCK_BYTES, Disk, File, Folder, LogWrite, WRITES_IN_FLIGHT_MAX};
 use crate::error::{Context, Result};
+use crate::{Latencies, Ticket};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Segments held ready beyond the present one. They also take the acks when the disk is full.
 const SEGMENTS_AHEAD: u32 = 2;
@@ -51,6 +52,7 @@ struct Write {
     header: WriteHeader,
     /// `None` once the disk has it.
     buffer: Option<AlignedBuffer>,
+    started_at: Duration,
     finished: bool,
 }
 
@@ -105,6 +107,9 @@ pub struct Writer {
     /// The last batch has records, and no later write says that they are on the device.
     unvouched: bool,
 
+    /// The time of the commit under way.
+    pub now: Duration,
+    pub latencies: Latencies,
     pub writes: u64,
     pub written_bytes: u64,
     /// A moving average of the size of a write.
@@ -143,6 +148,8 @@ impl Writer {
             written: position,
             synced: position,
             unvouched: false,
+            now: Duration::ZERO,
+            latencies: Latencies::default(),
             writes: 0,
             written_bytes: 0,
             usual_write_bytes: 0,
@@ -334,6 +341,7 @@ impl Writer {
                 ends_segment,
             },
             buffer: Some(buffer),
+            started_at: Duration::ZERO,
             finished: false,
         };
         self.room_bytes = 0;
@@ -393,6 +401,7 @@ impl Writer {
             let write = &mut self.closed[self.started];
             let mut buffer = write.buffer.take().expect("a write starts once");
             write.header.synced = self.synced;
+            write.started_at = self.now;
             write.header.encode(&mut buffer[FRAME_BYTES..]);
             frame::seal(&mut buffer[..WRITE_HEADER_BYTES], Kind::Write, seed);
             self.disk.start_write(LogWrite {
@@ -416,6 +425,10 @@ impl Writer {
                 return outcome.context("write", Folder::Log, &name);
             }
             write.finished = true;
+            // While the caller blocks, its clock stands still and there is nothing to measure.
+            if self.now > write.started_at {
+                self.latencies.record(self.now - write.started_at);
+            }
             self.keep_buffer(finished.buffer);
             self.advance();
         }

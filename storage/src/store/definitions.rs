@@ -116,6 +116,13 @@ impl Store {
         depth
     }
 
+    /// The memory taken by a queue's cached messages.
+    pub fn cached_bytes(&self, id: QueueId) -> u64 {
+        let queue = self.catalog.queues.get(&id);
+        let lanes = queue.into_iter().flat_map(|queue| &queue.lanes);
+        lanes.map(|lane| lane.cache.totals().bytes).sum()
+    }
+
     /// Where a queue's ready messages are. This looks at each one that is in memory.
     pub fn paging(&self, id: QueueId) -> Paging {
         let mut paging = Paging::default();

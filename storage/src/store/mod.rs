@@ -95,6 +95,7 @@ impl Store {
     /// [`Store::deadline`]. Then drain [`Store::next_event`]. `now` is monotonic, from any origin.
     pub fn commit(&mut self, now: Duration) {
         self.now = self.now.max(now);
+        self.writer.now = self.now;
         self.collect_writes();
         // The device is the slowest part, so it gets its work before anything else is done.
         self.write_log();
@@ -185,6 +186,7 @@ impl Store {
             disk_free_bytes_min: self.watermarks.disk_free_bytes_min,
             written_bytes: self.counters.written_bytes + self.writer.written_bytes,
             writes: self.writer.writes,
+            sync_latencies: self.writer.latencies,
             ..self.counters
         }
     }

@@ -5,12 +5,12 @@ use std::mem;
 use amq_protocol::protocol::connection::{self, AMQPMethod, StartOk, TuneOk};
 use amq_protocol::types::{AMQPValue, FieldTable};
 use warren_config::Mechanism;
-use warren_core::{Broker, Credentials, Login};
-use warren_routing::{TableRef, ValueRef};
+use warren_core::{Broker, Client, Credentials, Login};
+use warren_routing::{Table, TableRef, ValueRef};
 
 use super::{Connection, Heartbeat, State};
 use crate::exception::{Code, Exception};
-use crate::wire::method::of;
+use crate::wire::method::{self, of};
 
 pub(super) const PROTOCOL_HEADER: &[u8; 8] = b"AMQP\0\0\x09\x01";
 /// Some clients of 0-9-1 announce themselves as 0-9.
@@ -37,8 +37,15 @@ const CAPABILITIES: [&str; 9] = [
 pub(super) enum Handshake {
     ProtocolHeader,
     StartOk,
-    TuneOk(Login),
-    Open(Login),
+    TuneOk(Applicant),
+    Open(Applicant),
+}
+
+/// A client that has logged in.
+pub(super) struct Applicant {
+    login: Login,
+    mechanism: String,
+    properties: Table,
 }
 
 /// The extensions that the client says it understands.
@@ -148,12 +155,25 @@ impl Connection {
             (State::Opening(Handshake::StartOk), AMQPMethod::StartOk(start_ok)) => {
                 self.start(broker, &start_ok)?;
             }
-            (State::Opening(Handshake::TuneOk(login)), AMQPMethod::TuneOk(tune_ok)) => {
+            (State::Opening(Handshake::TuneOk(applicant)), AMQPMethod::TuneOk(tune_ok)) => {
                 self.tune(&tune_ok)?;
-                self.state = State::Opening(Handshake::Open(login));
+                self.state = State::Opening(Handshake::Open(applicant));
             }
-            (State::Opening(Handshake::Open(login)), AMQPMethod::Open(open)) => {
-                let session = broker.begin_session(self.id, login, open.virtual_host.as_str())?;
+            (State::Opening(Handshake::Open(applicant)), AMQPMethod::Open(open)) => {
+                let session =
+                    broker.begin_session(self.id, applicant.login, open.virtual_host.as_str())?;
+                let client = Client {
+                    protocol: "AMQP 0-9-1",
+                    address: self.peer.address,
+                    local_address: self.peer.local_address,
+                    is_tls: self.peer.is_tls,
+                    mechanism: applicant.mechanism,
+                    frame_bytes_max: self.frame_bytes_max,
+                    channel_max: self.channel_max,
+                    heartbeat_seconds: self.heartbeat.interval_seconds(),
+                    properties: applicant.properties,
+                };
+                broker.introduce(self.id, client);
                 let (user, vhost) = (session.user(), session.vhost());
                 tracing::info!(peer = %self.peer.address, ?user, ?vhost, "opened a connection");
                 self.send(broker, 0, of!(Connection, connection, OpenOk));
@@ -188,7 +208,14 @@ impl Connection {
                     heartbeat: self.config.heartbeat_seconds,
                 };
                 self.send(broker, 0, of!(Connection, connection, Tune, tune));
-                self.state = State::Opening(Handshake::TuneOk(login));
+                // They are only for show, so nothing in them is a reason to refuse the client.
+                let properties =
+                    method::table(&start_ok.client_properties, self.config.table_depth_max);
+                self.state = State::Opening(Handshake::TuneOk(Applicant {
+                    login,
+                    mechanism: name.to_owned(),
+                    properties: properties.unwrap_or_default(),
+                }));
             }
             Err(cause) => {
                 tracing::warn!(peer = %self.peer.address, "refused a login: {cause}");

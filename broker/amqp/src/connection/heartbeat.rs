@@ -29,6 +29,11 @@ impl Heartbeat {
         }
     }
 
+    /// As it was agreed. 0 is no heartbeats.
+    pub fn interval_seconds(&self) -> u16 {
+        self.interval.unwrap_or_default().as_secs() as u16
+    }
+
     /// Silence says nothing while the broker is not listening. The client then counts as alive for
     /// as long as its socket takes what is sent.
     pub fn observe(

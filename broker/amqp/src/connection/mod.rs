@@ -38,8 +38,12 @@ const CLOSE_OK_DELAY: Duration = Duration::from_millis(2);
 /// The other end of a connection.
 #[derive(Clone, Debug)]
 pub struct Peer {
-    /// Its address, for the log.
+    /// Its address.
     pub address: SocketAddr,
+    /// The address that it connected to.
+    pub local_address: SocketAddr,
+    /// Whether it uses TLS.
+    pub is_tls: bool,
     /// Whether it is known to be on this machine.
     pub is_loopback: bool,
     /// The user that its verified certificate names.
@@ -161,6 +165,10 @@ impl Connection {
             }
             _ => {}
         }
+        if let (State::Running(_), Some(reason)) = (&self.state, broker.eviction(self.id)) {
+            let exception = Code::ConnectionForced.because(reason);
+            self.close(broker, &exception, MethodId::NONE);
+        }
 
         self.receive(broker, input);
         if self.close_ok_at.take_if(|time| *time <= self.now).is_some() {
@@ -182,6 +190,8 @@ impl Connection {
             outgoing.buffer().extend_from_slice(&frame::HEARTBEAT_FRAME);
         }
         self.heartbeat.note_unsent(outgoing.remaining());
+        let new_bytes = if is_idle { outgoing.remaining() } else { 0 };
+        broker.count_bytes(self.id, input.len(), new_bytes);
         self.status = self.find_status(broker);
         again
     }

@@ -67,6 +67,10 @@ impl ChannelEncoder {
 }
 
 impl Encoder for ChannelEncoder {
+    fn channel_number(&self) -> u16 {
+        self.channel
+    }
+
     fn deliver(&self, output: &mut Output, consumer_tag: &str, delivery: &Delivery<'_>) {
         let parts = [
             &MethodId::DELIVER.to_bytes()[..],

@@ -186,6 +186,8 @@ impl World {
     pub fn connect(&mut self) -> Client {
         let (woken, config) = (Arc::new(Flag::default()), Arc::new(Config::default()));
         let peer = Peer {
+            local_address: ([127, 0, 0, 1], 5672).into(),
+            is_tls: false,
             address: ([127, 0, 0, 1], 1).into(),
             is_loopback: true,
             certificate_user: None,

@@ -20,8 +20,8 @@ struct Run {
 
 #[derive(Default)]
 pub(super) struct Confirms {
-    published: u64,
-    confirmed: u64,
+    pub published: u64,
+    pub confirmed: u64,
     /// While this is not empty, the channel is among the broker's waiters, once.
     runs: VecDeque<Run>,
 }

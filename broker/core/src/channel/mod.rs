@@ -4,6 +4,7 @@ mod confirms;
 mod settle;
 mod transaction;
 mod unacked;
+mod view;
 
 use std::collections::HashMap;
 use std::mem;
@@ -13,6 +14,7 @@ pub use settle::Outcome;
 use transaction::Transaction;
 pub(crate) use unacked::Held;
 use unacked::Unacked;
+pub use view::ChannelView;
 
 use crate::broker::Broker;
 use crate::encoder::{Encoder, Notice};
@@ -20,6 +22,7 @@ use crate::error::BrokerError;
 use crate::publish::LastRoute;
 use crate::queue::{ConsumerId, ReplyConsumer};
 use crate::session::Session;
+use crate::statistics::{Flow, Tally};
 
 slotmap::new_key_type! {
     /// One channel, from [`Broker::open_channel`] until it or its connection's session is closed.
@@ -53,6 +56,9 @@ pub(crate) struct Channel {
     pub encoder: Box<dyn Encoder>,
     mode: Mode,
     pub last_route: Option<Box<LastRoute>>,
+    /// Without the confirms, which `mode` counts.
+    pub counters: Flow,
+    pub tally: Tally<Flow>,
 
     pub consumers: HashMap<String, ConsumerId>,
     pub reply_consumer: Option<ReplyConsumer>,
@@ -95,6 +101,8 @@ impl Broker {
             encoder,
             mode: Mode::Plain,
             last_route: None,
+            counters: Flow::default(),
+            tally: Tally::default(),
             consumers: HashMap::new(),
             reply_consumer: None,
             last_delivery_tag: 0,
@@ -103,7 +111,9 @@ impl Broker {
             shared_prefetch: Prefetch::default(),
             stalled: Vec::new(),
         });
-        self.connections[session.connection].channels.insert(id);
+        let connection = &mut self.connections[session.connection];
+        connection.channels.insert(id);
+        self.statistics.churn.channels_opened += u64::from(connection.has_session);
         Ok(id)
     }
 
@@ -115,13 +125,14 @@ impl Broker {
         for consumer in mem::take(&mut self.channels[id].consumers).into_values() {
             self.end_consumer(consumer);
         }
+        self.account_for_channel(id);
         let channel = self.channels.remove(id).expect("used above");
         self.definitions
             .quotas
             .remove_channel(channel.session.connection);
-        self.connections[channel.session.connection]
-            .channels
-            .remove(&id);
+        let connection = &mut self.connections[channel.session.connection];
+        connection.channels.remove(&id);
+        self.statistics.churn.channels_closed += u64::from(connection.has_session);
     }
 
     /// Limits the unsettled deliveries of each consumer that starts from now on, and lifts any

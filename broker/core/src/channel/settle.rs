@@ -63,6 +63,8 @@ impl Broker {
                 Outcome::Acknowledge => {
                     self.store.remove(queue.id, held.message);
                     queue.counters.acknowledged += 1;
+                    self.channels[id].counters.acknowledged += 1;
+                    self.statistics.note_change(held.queue, &mut queue.is_stale);
                 }
                 Outcome::Requeue => {
                     queue.returning.push_back(held.message);

@@ -29,6 +29,11 @@ pub(super) struct Transaction {
 }
 
 impl Transaction {
+    /// How many publishes and settlements wait for the commit.
+    pub fn sizes(&self) -> (usize, usize) {
+        (self.publishes.len(), self.settlements.len())
+    }
+
     fn charge(&mut self, bytes: usize, limit: u64) -> Result<(), BrokerError> {
         self.held_bytes += bytes as u64;
         if self.held_bytes > limit {

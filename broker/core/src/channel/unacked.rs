@@ -28,6 +28,10 @@ pub(crate) struct Unacked {
 }
 
 impl Unacked {
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.holes
+    }
+
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty()
     }

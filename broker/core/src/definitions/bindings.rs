@@ -91,20 +91,27 @@ impl Broker {
     }
 
     pub(super) fn remove_binding(&mut self, binding: &BindingDefinition) {
+        if let Some(source) = self.take_binding(binding)
+            && self.definitions.exchanges[source].is_abandoned()
+        {
+            self.remove_exchanges(vec![source]);
+        }
+    }
+
+    /// Removes a binding and nothing else. Returns its source, if it existed.
+    pub(super) fn take_binding(&mut self, binding: &BindingDefinition) -> Option<ExchangeKey> {
         let BindingDefinition {
             routing_key,
             arguments,
             ..
         } = binding;
-        let Ok((source, destination)) = self.binding_ends(binding) else {
-            return;
-        };
+        let (source, destination) = self.binding_ends(binding).ok()?;
         let exchange = &mut self.definitions.exchanges[source];
         if !exchange
             .bindings
             .unbind(destination, routing_key.as_bytes(), arguments)
         {
-            return;
+            return None;
         }
         let records = exchange
             .records
@@ -115,9 +122,7 @@ impl Broker {
             self.remove_bindings_between(source, destination);
         }
         self.discard(id.flatten());
-        if self.definitions.exchanges[source].is_abandoned() {
-            self.remove_exchanges(vec![source]);
-        }
+        Some(source)
     }
 
     pub(super) fn remove_bindings_between(

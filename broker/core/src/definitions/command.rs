@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
 use warren_routing::{ExchangeKind, Table, Value};
 
-use super::LimitHolder;
+use super::{LimitHolder, VhostDetails};
 use crate::error::Resource;
 use crate::policy::{Policy, PolicyKind};
 
@@ -99,6 +99,39 @@ pub enum Command {
         holder: LimitHolder,
         /// Integers, by names such as `max-connections`. A negative one is no limit.
         limits: Table,
+    },
+    /// Replaces what is said about a vhost.
+    DescribeVhost {
+        /// Its name.
+        name: String,
+        /// Its description, tags and default queue type.
+        details: VhostDetails,
+    },
+    /// Deletes a vhost with all that is in it, if it exists, and closes its connections.
+    DeleteVhost {
+        /// Its name.
+        name: String,
+    },
+    /// Deletes a user with its permissions and limits, if it exists, and closes its connections.
+    DeleteUser {
+        /// The user's name.
+        name: String,
+    },
+    /// Takes away all that a user may do in a vhost.
+    DeletePermissions {
+        /// The vhost's name.
+        vhost: String,
+        /// The user's name.
+        user: String,
+    },
+    /// Lifts the limits on a user's routing keys.
+    DeleteTopicPermissions {
+        /// The vhost's name.
+        vhost: String,
+        /// The user's name.
+        user: String,
+        /// The exchange's name, or `None` for every exchange.
+        exchange: Option<String>,
     },
 }
 

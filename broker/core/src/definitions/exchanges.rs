@@ -12,6 +12,7 @@ use super::{
 use crate::broker::Broker;
 use crate::error::BrokerError;
 use crate::policy::AppliedPolicies;
+use crate::statistics::{Routing, Tally};
 
 pub(super) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 
@@ -27,7 +28,8 @@ const BUILT_IN: [(&str, ExchangeKind, bool); 7] = [
 ];
 
 slotmap::new_key_type! {
-    pub(crate) struct ExchangeKey;
+    /// One exchange, for as long as it exists.
+    pub struct ExchangeKey;
 }
 
 /// The bindings between two ends, by key and sorted arguments, with where each is stored.
@@ -39,6 +41,8 @@ pub(crate) struct Exchange {
     pub alternate: Option<String>,
     pub policies: AppliedPolicies,
     pub bindings: Bindings<Destination>,
+    pub routing: Routing,
+    pub tally: Tally<Routing>,
     pub(super) records: FxHashMap<Destination, BindingRecords>,
     /// The exchanges that have bindings to this one.
     pub(super) sources: FxHashSet<ExchangeKey>,
@@ -46,6 +50,11 @@ pub(crate) struct Exchange {
 }
 
 impl ExchangeDefinition {
+    /// Whether every vhost has this exchange.
+    pub fn is_built_in(&self) -> bool {
+        BUILT_IN.iter().any(|(name, ..)| *name == self.name)
+    }
+
     pub(super) fn alternate(&self) -> Result<Option<&str>, BrokerError> {
         self.checked_arguments().exchange_name(ALTERNATE_EXCHANGE)
     }
@@ -133,6 +142,8 @@ impl Broker {
             alternate: definition.alternate()?.map(str::to_owned),
             policies: AppliedPolicies::default(),
             bindings: Bindings::new(definition.kind, &definition.arguments)?,
+            routing: Routing::default(),
+            tally: Tally::default(),
             records: FxHashMap::default(),
             sources: FxHashSet::default(),
             id: None,

@@ -1,15 +1,18 @@
 //! Vhosts, users, permissions, exchanges, queues and bindings, as one state machine.
 
+mod accounts;
 mod arguments;
 mod bindings;
 mod command;
 mod exchanges;
+mod import;
 mod parameters;
 mod policies;
 mod queues;
 mod quotas;
 mod requests;
 mod stored;
+mod view;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,20 +21,25 @@ use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
 use warren_routing::Value;
 use warren_storage::{DefinitionId, QueueId, Ticket};
 
+pub use accounts::VhostDetails;
 pub(crate) use arguments::Arguments;
 pub(crate) use bindings::Destination;
 pub use command::{
     BindingDefinition, Command, DestinationName, ExchangeDefinition, QueueDefinition,
 };
-pub(crate) use exchanges::{Exchange, ExchangeKey};
+pub(crate) use exchanges::Exchange;
+pub use exchanges::ExchangeKey;
+pub use import::Refusal;
 pub use parameters::Parameter;
 use policies::Policies;
 pub use quotas::LimitHolder;
 use quotas::Quotas;
+pub use view::{BindingEnds, ExchangeView, VhostView};
 
 use crate::broker::Broker;
 use crate::error::{BrokerError, Resource, refuse};
 use crate::queue::QueueKey;
+use crate::statistics::{Tally, Traffic};
 
 /// The longest name or key that every protocol can carry.
 pub(crate) const NAME_BYTES_MAX: usize = 255;
@@ -56,6 +64,10 @@ pub(crate) struct Definitions {
 
 pub(crate) struct Vhost {
     name: String,
+    id: DefinitionId,
+    details: VhostDetails,
+    details_id: Option<DefinitionId>,
+    pub tally: Tally<Traffic>,
     pub exchanges: HashMap<String, ExchangeKey>,
     pub queues: HashMap<String, QueueKey>,
     /// By user.
@@ -109,11 +121,16 @@ impl Definitions {
         Ok(&self.vhosts[self.vhost_key(name)?])
     }
 
+    fn user(&self, name: &str) -> Result<&User, BrokerError> {
+        match self.users.get(name) {
+            Some(user) => Ok(user),
+            None => refuse!(NotFound, "no user '{name}'"),
+        }
+    }
+
     /// The vhost in which to grant `user` something.
     fn vhost_for_grant(&self, vhost: &str, user: &str) -> Result<VhostKey, BrokerError> {
-        if !self.users.contains_key(user) {
-            refuse!(NotFound, "no user '{user}'");
-        }
+        self.user(user)?;
         self.vhost_key(vhost)
     }
 }
@@ -160,8 +177,8 @@ impl Broker {
             Command::PutVhost { name } => {
                 check_name_length("vhost", name)?;
                 if !self.definitions.vhost_keys.contains_key(name) {
-                    self.keep(origin, None, command);
-                    self.add_vhost(name);
+                    let id = self.keep(origin, None, command);
+                    self.add_vhost(id, name);
                 }
             }
             Command::PutUser {
@@ -204,6 +221,23 @@ impl Broker {
                 let granted = by_user.entry(user.clone()).or_default();
                 granted.insert(exchange.clone(), Stored { id, value });
             }
+            Command::DescribeVhost { name, details } => {
+                self.describe_vhost(origin, name, details)?
+            }
+            Command::DeleteVhost { name } => self.remove_vhost(name)?,
+            Command::DeleteUser { name } => self.remove_user(name),
+            Command::DeletePermissions { vhost, user } => {
+                self.revoke(self.definitions.vhost_key(vhost)?, user)
+            }
+            Command::DeleteTopicPermissions {
+                vhost,
+                user,
+                exchange,
+            } => self.revoke_topics(
+                self.definitions.vhost_key(vhost)?,
+                user,
+                exchange.as_deref(),
+            ),
             Command::PutPolicy(policy) => self.put_policy(origin, policy)?,
             Command::DeletePolicy { vhost, kind, name } => {
                 self.remove_policy(vhost, *kind, name)?
@@ -231,9 +265,13 @@ impl Broker {
         Ok(())
     }
 
-    fn add_vhost(&mut self, name: &str) {
+    fn add_vhost(&mut self, id: DefinitionId, name: &str) {
         let key = self.definitions.vhosts.insert(Vhost {
             name: name.to_owned(),
+            id,
+            details: VhostDetails::default(),
+            details_id: None,
+            tally: Tally::default(),
             exchanges: HashMap::new(),
             queues: HashMap::new(),
             permissions: HashMap::new(),

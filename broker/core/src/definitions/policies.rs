@@ -28,7 +28,7 @@ pub(crate) struct Policies {
 }
 
 impl Policies {
-    fn of(&self, vhost: VhostKey) -> impl ExactSizeIterator<Item = &Arc<Policy>> {
+    pub(super) fn of(&self, vhost: VhostKey) -> impl ExactSizeIterator<Item = &Arc<Policy>> {
         let stored = self.by_vhost.get(&vhost).map_or(&[][..], Vec::as_slice);
         stored.iter().map(|stored| &stored.value)
     }

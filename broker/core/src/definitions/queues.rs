@@ -13,9 +13,16 @@ impl Broker {
     ) -> Result<(), BrokerError> {
         let vhost_key = self.definitions.vhost_key(&definition.vhost)?;
         let vhost = &self.definitions.vhosts[vhost_key];
-        let definition = definition.clone().with_explicit_type();
-        if let Some(&key) = vhost.queues.get(&definition.name) {
-            return definition.check_equivalent(&self.queues[key].definition);
+        let existing =
+            (vhost.queues.get(&definition.name)).map(|&key| &self.queues[key].definition);
+        // A queue from before its vhost had a default must still be declarable without a type.
+        let default_type = (vhost.details.default_queue_type.as_deref())
+            .filter(|&default| existing.is_none_or(|queue| queue.type_name() == default));
+        let definition = definition.clone().with_explicit_type(default_type);
+        let is_new = u64::from(matches!(origin, Origin::New));
+        self.statistics.churn.queues_declared += is_new;
+        if let Some(existing) = existing {
+            return definition.check_equivalent(existing);
         }
         check_name_length("queue name", &definition.name)?;
         let settings = Settings::parse(&definition)?;
@@ -38,6 +45,7 @@ impl Broker {
         let queue = Queue::new(id, vhost_key, definition, settings, self.clock.monotonic);
         let key = self.queues.insert(queue);
         self.queue_keys.insert(id, key);
+        self.statistics.churn.queues_created += is_new;
         self.definitions.vhosts[vhost_key].queues.insert(name, key);
         self.review_queue(key);
         self.touch(key);
@@ -49,6 +57,7 @@ impl Broker {
         let abandoned = self.remove_bindings_to(Destination::Queue(key));
         self.remove_exchanges(abandoned);
 
+        self.write_off_queue(key);
         let queue = self.queues.remove(key).expect("its vhost lists it");
         self.schedule.forget(key, &queue.slot);
         self.queue_keys.remove(&queue.id);

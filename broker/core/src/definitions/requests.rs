@@ -169,6 +169,7 @@ impl Broker {
     pub fn purge_queue(&mut self, session: &Session, name: &str) -> Result<u64, BrokerError> {
         let key = self.accessible_queue(session, Access::Read, name)?;
         let purged = self.queues[key].purge(&mut self.store);
+        self.touch(key);
         if self.queues[key].definition.is_stored() {
             self.hold_output_until_synced(session.connection);
         }

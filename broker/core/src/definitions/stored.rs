@@ -29,7 +29,7 @@ fn decode(blob: &[u8]) -> Result<Command, RestoreError> {
 fn restore_order(command: &Command) -> u8 {
     match command {
         Command::PutVhost { .. } | Command::PutUser { .. } => 0,
-        Command::PutPolicy(_) => 1,
+        Command::PutPolicy(_) | Command::DescribeVhost { .. } => 1,
         Command::Bind(_) => 3,
         _ => 2,
     }

@@ -1,6 +1,7 @@
 //! A message as the broker holds it: an envelope of raw bytes, and a body.
 
 mod envelope;
+mod named;
 mod properties;
 
 use bytes::Bytes;
@@ -68,6 +69,14 @@ impl<'a> Payload<'a> {
     #[inline]
     pub(crate) fn allocation(self) -> Option<&'a Bytes> {
         self.allocation
+    }
+
+    /// The body, without a copy if it is in an allocation of its own.
+    pub fn to_body(self) -> Bytes {
+        match self.allocation {
+            Some(allocation) => allocation.slice_ref(self.body),
+            None => Bytes::copy_from_slice(self.body),
+        }
     }
 
     pub(crate) fn to_bytes(self) -> Bytes {

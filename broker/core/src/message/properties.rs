@@ -17,13 +17,13 @@ pub(crate) enum Property {
 }
 
 #[derive(Clone, Copy)]
-enum Layout {
+pub(super) enum Layout {
     Fixed(u8),
     ShortString,
     Table,
 }
 
-const LAYOUTS: [Layout; 14] = {
+pub(super) const LAYOUTS: [Layout; 14] = {
     let mut layouts = [Layout::ShortString; 14];
     layouts[Property::Headers as usize] = Layout::Table;
     layouts[Property::DeliveryMode as usize] = Layout::Fixed(1);
@@ -49,7 +49,7 @@ impl Layout {
         }
     }
 
-    fn write(self, out: &mut Vec<u8>, value: &[u8]) {
+    pub(super) fn write(self, out: &mut Vec<u8>, value: &[u8]) {
         match self {
             Self::Fixed(_) => {}
             Self::ShortString => out.push(value.len() as u8),
@@ -59,7 +59,7 @@ impl Layout {
     }
 }
 
-const fn flag(index: usize) -> u16 {
+pub(super) const fn flag(index: usize) -> u16 {
     0x8000 >> index
 }
 
@@ -127,7 +127,7 @@ impl<'a> Properties<'a> {
     }
 
     #[inline]
-    fn at(&self, index: usize) -> Option<&'a [u8]> {
+    pub(super) fn at(&self, index: usize) -> Option<&'a [u8]> {
         if self.flags & flag(index) == 0 {
             return None;
         }

@@ -13,7 +13,8 @@ use crate::encoder::Notice;
 use crate::error::{BrokerError, refuse};
 
 slotmap::new_key_type! {
-    pub(crate) struct ConsumerId;
+    /// One consumer, until it ends.
+    pub struct ConsumerId;
 }
 
 /// A request to consume.
@@ -48,8 +49,9 @@ pub(crate) struct Consumer {
     pub(super) priority: i64,
     pub(super) prefetch: Prefetch,
     pub(super) standing: Standing,
-    queue: QueueKey,
-    exclusive: bool,
+    pub(super) queue: QueueKey,
+    pub(super) exclusive: bool,
+    pub(super) arguments: Table,
 }
 
 impl Broker {
@@ -100,6 +102,7 @@ impl Broker {
             standing: Standing::Standby,
             queue: key,
             exclusive: request.exclusive,
+            arguments: request.arguments.clone(),
         });
         self.channels[id].consumers.insert(tag.clone(), consumer);
         self.queues[key].consumers.push(consumer);

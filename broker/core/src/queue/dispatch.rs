@@ -73,16 +73,20 @@ impl Queue {
         &mut self,
         channel: &mut Channel,
         message: &'a Message,
+        is_fetch: bool,
+        auto_ack: bool,
     ) -> Option<Delivery<'a>> {
         let payload = Payload::stored(message);
         let Some(envelope) = payload.envelope() else {
             tracing::error!(queue = ?self.definition.name, "skipping a message in a newer format");
             return None;
         };
-        self.counters.delivered += 1;
+        let redelivered = message.head.redelivered;
+        (self.counters.deliveries).count(is_fetch, auto_ack, redelivered);
+        (channel.counters.deliveries).count(is_fetch, auto_ack, redelivered);
         Some(Delivery {
             tag: channel.next_delivery_tag(),
-            redelivered: message.head.redelivered,
+            redelivered,
             envelope,
             payload,
         })
@@ -107,11 +111,13 @@ impl Broker {
                 Fetch::Ready(message) => message,
                 Fetch::Loading => break,
                 Fetch::Empty => {
+                    queue.counters.deliveries.fetched_nothing += 1;
+                    channel.counters.deliveries.fetched_nothing += 1;
                     self.touch(key);
                     return Ok(Fetched::Empty);
                 }
             };
-            let Some(delivery) = &queue.delivery(channel, &message) else {
+            let Some(delivery) = &queue.delivery(channel, &message, true, auto_ack) else {
                 continue;
             };
             if !auto_ack {
@@ -178,7 +184,7 @@ impl Broker {
             else {
                 return Served::NoMoreMessages;
             };
-            let Some(delivery) = queue.delivery(channel, &message) else {
+            let Some(delivery) = queue.delivery(channel, &message, false, consumer.auto_ack) else {
                 continue;
             };
             connection.output.write_delivery(|output| {

@@ -9,6 +9,7 @@ mod reply;
 mod rotation;
 mod schedule;
 mod settings;
+mod view;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -16,8 +17,8 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use warren_storage::{Head, MessageId, QueueId, Store};
 
-pub use consumers::Subscription;
-pub(crate) use consumers::{Consumer, ConsumerId};
+pub(crate) use consumers::Consumer;
+pub use consumers::{ConsumerId, Subscription};
 use dead_letter::Condemned;
 pub(crate) use death::Reason;
 pub use dispatch::Fetched;
@@ -26,14 +27,17 @@ use rotation::Rotation;
 use schedule::Slot;
 pub(crate) use schedule::{BYTES_PER_UNIT, MOVE_UNITS, Schedule, Step};
 pub(crate) use settings::{Overflow, Settings};
+pub use view::{ConsumerView, QueueView};
 
 use crate::broker::Broker;
 use crate::connection::ConnectionId;
 use crate::definitions::{ExchangeKey, QueueDefinition, VhostKey};
 use crate::policy::AppliedPolicies;
+use crate::statistics::{Deliveries, Tally, Traffic};
 
 slotmap::new_key_type! {
-    pub(crate) struct QueueKey;
+    /// One queue, for as long as it exists.
+    pub struct QueueKey;
 }
 
 /// What has happened in one queue since the broker started.
@@ -42,7 +46,7 @@ pub struct QueueCounters {
     /// Messages routed to it.
     pub published: u64,
     /// Deliveries, repeated ones too.
-    pub delivered: u64,
+    pub deliveries: Deliveries,
     /// Deliveries that a client acknowledged.
     pub acknowledged: u64,
     /// Messages passed to its dead-letter exchange.
@@ -71,6 +75,9 @@ pub(crate) struct Queue {
     pub settings: Settings,
     pub policies: AppliedPolicies,
     pub counters: QueueCounters,
+    pub tally: Tally<Traffic>,
+    /// Whether it may have changed since `tally` was updated.
+    pub is_stale: bool,
     pub owner: Option<ConnectionId>,
     /// The exchanges that have bindings to this queue.
     pub sources: FxHashSet<ExchangeKey>,
@@ -108,6 +115,8 @@ impl Queue {
             settings,
             policies: AppliedPolicies::default(),
             counters: QueueCounters::default(),
+            tally: Tally::default(),
+            is_stale: false,
             owner: None,
             sources: FxHashSet::default(),
             last_used: now,

@@ -83,6 +83,7 @@ impl Broker {
                 && connection.output.waiting_bytes() < WAITING_BYTES_MAX
                 && let Some(envelope) = payload.envelope()
             {
+                channel.counters.deliveries.count(false, true, false);
                 let tag = channel.next_delivery_tag();
                 let delivery = Delivery {
                     tag,

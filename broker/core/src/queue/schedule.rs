@@ -148,6 +148,7 @@ impl Broker {
             return 0;
         };
         queue.slot.is_listed = false;
+        self.statistics.note_change(key, &mut queue.is_stale);
         // Arrivals pay for their own removal, or a fast publisher could outrun the queue's limits.
         let extra_units = mem::take(&mut queue.arrivals) * 2 * MOVE_UNITS;
         let mut steps = [

@@ -246,10 +246,18 @@ fn unsupported(arguments: Arguments<'_>, what: &str, value: &str) -> BrokerError
 }
 
 impl QueueDefinition {
-    /// Names the queue's type if its arguments do not, so that giving no type equals `classic`.
-    pub(crate) fn with_explicit_type(mut self) -> Self {
+    /// The name of the queue's type.
+    pub fn type_name(&self) -> &'static str {
+        self.queue_type().unwrap_or(QueueType::Classic).name()
+    }
+
+    /// Names the queue's type if its arguments do not. A lasting queue gets `default`, and any
+    /// other is `classic`, which alone can be otherwise.
+    pub(crate) fn with_explicit_type(mut self, default: Option<&str>) -> Self {
         if self.arguments.get(QUEUE_TYPE).is_none() {
-            self.arguments.insert(QUEUE_TYPE, QueueType::Classic.name());
+            let default = default.filter(|_| self.is_stored() && !self.auto_delete);
+            let name = default.unwrap_or(QueueType::Classic.name());
+            self.arguments.insert(QUEUE_TYPE, name);
         }
         self
     }
