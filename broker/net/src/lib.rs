@@ -24,3 +24,4 @@ mod tls;
 pub use error::NetError;
 pub use listener::{Listener, Port, bind};
 pub use stream::{Peer, Stream};
+pub use tls::provider;

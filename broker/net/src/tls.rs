@@ -82,9 +82,11 @@ impl Tls {
     }
 }
 
+/// The cryptography behind all of Warren's TLS.
+///
 /// ring builds with a C compiler alone. rustls marks it for lacking post-quantum key exchange.
 #[allow(deprecated)]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
