@@ -5,13 +5,14 @@ use super::harness::Harness;
 use super::model::Image;
 use super::operation::{Afterwards, Size, Stop};
 use crate::disk::{Crash, Folder};
-use crate::log::name::FileName;
+use crate::header::HEADER_BYTES;
+use crate::log::name::{FileName, parse_spare};
 use crate::{Depth, QueueId};
 use std::collections::BTreeMap;
 
 /// What the log may take beyond twice the live bytes: the tail since the checkpoint, segments held
-/// ready, spares and compaction's reserve.
-const ALLOWANCE_SEGMENTS: u64 = 20;
+/// ready and compaction's reserve. Spares are bounded by their number.
+const ALLOWANCE_SEGMENTS: u64 = 10;
 /// The segment being written and those held ready, spares, and the reserve.
 const UNCOUNTED_FILES_MAX: u64 = 10;
 /// The most that a record adds to its payload, for each queue that it names.
@@ -58,7 +59,11 @@ impl Harness {
         };
         let is_within =
             |found: u64, expected: u64, slack| (expected..=expected + slack).contains(&found);
-        is_within(found.ready, expected.ready, 1)
+        is_within(
+            found.ready + found.parked,
+            expected.ready + expected.parked,
+            1,
+        ) && is_within(found.parked, expected.parked, 1)
             && is_within(
                 found.ready_body_bytes,
                 expected.ready_body_bytes,
@@ -113,6 +118,7 @@ impl Harness {
         let errors = counts.io_errors + counts.space_errors;
         let had_errors = std::mem::replace(&mut self.errors_before, errors) < errors;
         // A rebuild would hide an index or a checkpoint that was never synced.
+        self.may_rebuild |= counts.spoiled_blocks > 0;
         let may_rebuild =
             self.may_rebuild || !self.has_checkpoint || had_errors || self.disk.is_halted();
         assert!(
@@ -137,6 +143,10 @@ impl Harness {
         );
         let (has_credit, alarms) = (self.store().has_credit(), self.store().alarms());
         assert!(!alarms.memory, "the memory alarm does not clear");
+        assert!(
+            self.backup.is_none() || self.store().alarms().disk,
+            "a backup never ends"
+        );
         let may_be_full = self.is_small && self.live_bytes() > 0;
         assert!(
             may_be_full || (has_credit && !alarms.disk),
@@ -187,9 +197,18 @@ impl Harness {
             "a compacted file was left behind"
         );
 
-        let length_bytes = |name: &String| self.disk.length_bytes(Folder::Log, name);
+        // A header is a quarter of one of these small segments, and nothing beside a real one.
+        let length_bytes = |name: &String| {
+            self.disk
+                .length_bytes(Folder::Log, name)
+                .saturating_sub(HEADER_BYTES.into())
+        };
         let (used_bytes, live_bytes) = (
-            names.iter().map(length_bytes).sum::<u64>(),
+            names
+                .iter()
+                .filter(|name| parse_spare(name).is_none())
+                .map(length_bytes)
+                .sum::<u64>(),
             self.live_bytes(),
         );
         assert!(
@@ -205,6 +224,7 @@ impl Harness {
         self.settle_and_check();
         for queue in Vec::from_iter(self.model.queues.keys().copied()) {
             self.release_some(queue, u32::MAX, Afterwards::Ack);
+            self.resume_some(queue, u32::MAX);
             self.take_some(queue, u32::MAX, Afterwards::Ack);
         }
         self.settle_and_check();

@@ -6,7 +6,7 @@ use super::model::{Entry, Turn};
 use super::operation::Afterwards;
 use super::publish::serial_of;
 use crate::disk::Faults;
-use crate::{Depth, Fetch, Head, Message, QueueId, Store, Target};
+use crate::{Depth, Fetch, Head, Message, MessageId, QueueId, Store, Target};
 use bytes::Bytes;
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -56,7 +56,7 @@ impl Harness {
     pub fn fetch<T: Answer>(
         &mut self,
         queue: QueueId,
-        ask: impl Fn(&mut Store) -> Fetch<T>,
+        mut ask: impl FnMut(&mut Store) -> Fetch<T>,
     ) -> Result<Option<T>, Hindered> {
         let has_excuse = self.faults != Faults::default() || self.stalled.is_some();
         let mut is_waiting = false;
@@ -143,7 +143,9 @@ impl Harness {
         let mut to_requeue = Vec::new();
         for _ in 0..count.into() {
             match self.take(queue) {
-                Some(turn) if afterwards == Afterwards::Requeue => to_requeue.push(turn),
+                Some(turn) if matches!(afterwards, Afterwards::Requeue | Afterwards::Reject) => {
+                    to_requeue.push(turn)
+                }
                 Some(turn) => self.release(queue, turn, afterwards),
                 None => break,
             }
@@ -170,6 +172,16 @@ impl Harness {
             Afterwards::Ack | Afterwards::AckMost => {}
             Afterwards::Move if self.copy_elsewhere(queue, turn) => self.count(Reached::Move),
             Afterwards::Move => return,
+            Afterwards::Reject => {
+                self.count_return(queue, turn, id);
+                return self.release(queue, turn, Afterwards::Requeue);
+            }
+            Afterwards::Park => {
+                self.count_return(queue, turn, id);
+                self.store().park(queue, id);
+                self.model.park(queue, turn);
+                return self.count(Reached::Park);
+            }
             Afterwards::Requeue => {
                 self.store().requeue(queue, id);
                 self.model.requeue(queue, turn);
@@ -181,6 +193,25 @@ impl Harness {
         self.model.remove(queue, turn);
         self.removed_message = Some((queue, id));
         self.count(Reached::Ack);
+    }
+
+    fn count_return(&mut self, queue: QueueId, turn: Turn, id: MessageId) {
+        let returns = self.store().count_return(queue, id);
+        assert_eq!(
+            returns,
+            self.model.count_return(queue, turn),
+            "{id:?} miscounts its returns"
+        );
+    }
+
+    pub fn resume_some(&mut self, queue: QueueId, count: impl Into<u32>) {
+        let parked = self.model.queue(queue).parked.iter();
+        let mut parked = Vec::from_iter(parked.map(|(turn, (id, _))| (*turn, *id)));
+        self.rng.shuffle(&mut parked);
+        for (turn, id) in parked.into_iter().take(count.into() as usize) {
+            self.store().resume(queue, id);
+            self.model.resume(queue, turn);
+        }
     }
 
     fn copy_elsewhere(&mut self, queue: QueueId, turn: Turn) -> bool {
@@ -234,8 +265,12 @@ impl Harness {
     }
 
     pub fn purge(&mut self, queue: QueueId) {
-        let ready = self.store().depth(queue).ready;
-        assert_eq!(self.store().purge(queue), ready, "a purge miscounted");
+        let depth = self.store().depth(queue);
+        assert_eq!(
+            self.store().purge(queue),
+            depth.ready + depth.parked,
+            "a purge miscounted"
+        );
         self.model.purge(queue);
         self.count(Reached::Purge);
     }
@@ -246,6 +281,8 @@ impl Harness {
             let store = self.store();
             store.requeue(queue, id);
             store.remove(queue, id);
+            store.park(queue, id);
+            store.resume(queue, id);
             assert_eq!(
                 store.read(queue, id),
                 Fetch::Empty,
@@ -275,6 +312,10 @@ pub fn check_flags(head: &Head, entry: &Entry) {
         .redelivered
         .is_none_or(|flag| flag == head.redelivered);
     assert!(is_right, "{head:?} has the wrong redelivered flag");
+    assert_eq!(
+        head.returns, entry.returns,
+        "{head:?} miscounts its returns"
+    );
     let is_durable = head.id.lane.is_durable();
     assert_eq!(
         is_durable, entry.is_durable,

@@ -1,5 +1,6 @@
 //! Applies each operation to both the engine and the model, and moves time and the disk along.
 
+use super::backup::Backup;
 use super::coverage::{Coverage, Reached};
 use super::model::{Ending, Model, Sent};
 use super::operation::{Operation, Stop};
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub const SEGMENT_BYTES: u64 = 32 << 10;
-const ROOMY_DISK_BYTES: u64 = 1 << 30;
+pub const ROOMY_DISK_BYTES: u64 = 1 << 30;
 /// A disk that the engine can fill by itself.
 const SMALL_DISK_BYTES: u64 = 48 * SEGMENT_BYTES;
 const MEMORY_BYTES_MAX: u64 = 1 << 30;
@@ -50,6 +51,7 @@ pub struct Harness {
     pub is_small: bool,
     /// The crash that ends the disk's countdown.
     pub coming_crash: Option<Crash>,
+    pub backup: Option<Backup>,
     pub harm: Option<Harm>,
     /// An index has been tampered with or could not be read, so a rebuild is no surprise.
     pub may_rebuild: bool,
@@ -74,8 +76,15 @@ impl Harness {
         } else {
             ROOMY_DISK_BYTES
         };
-        let mut harness = Self {
-            disk: SimDisk::new(rng.u64(..), capacity_bytes),
+        let disk = SimDisk::new(rng.u64(..), capacity_bytes);
+        let mut harness = Self::stopped(rng, disk, is_small);
+        harness.start(Ending::Crashed);
+        harness
+    }
+
+    pub fn stopped(mut rng: Rng, disk: Arc<SimDisk>, is_small: bool) -> Self {
+        Self {
+            disk,
             options: choose_options(&mut rng, is_small),
             rng,
             store: None,
@@ -89,6 +98,7 @@ impl Harness {
             is_filled: false,
             is_small,
             coming_crash: None,
+            backup: None,
             harm: None,
             may_rebuild: false,
             has_checkpoint: false,
@@ -96,9 +106,7 @@ impl Harness {
             loading: BTreeSet::new(),
             deleted_queue: None,
             removed_message: None,
-        };
-        harness.start(Ending::Crashed);
-        harness
+        }
     }
 
     pub fn store(&mut self) -> &mut Store {
@@ -178,6 +186,23 @@ impl Harness {
             Operation::Read { queue, nth } => {
                 self.on_queue(queue, |harness, queue| harness.read(queue, nth));
             }
+            Operation::Resume { queue, count } => {
+                self.on_queue(queue, |harness, queue| harness.resume_some(queue, count));
+            }
+            Operation::Expire {
+                queue,
+                count,
+                clock_ms,
+                with_body,
+            } => {
+                self.on_queue(queue, |harness, queue| {
+                    harness.expire(queue, count, clock_ms, with_body)
+                });
+            }
+            Operation::Browse { queue, skip, count } => {
+                self.on_queue(queue, |harness, queue| harness.browse(queue, skip, count));
+            }
+            Operation::Backup => self.start_backup(),
             Operation::CallStale => self.call_stale(),
             Operation::Commit { elapsed_ms, steps } => {
                 self.commit(Duration::from_millis(elapsed_ms.into()));
@@ -345,7 +370,7 @@ impl Harness {
                 );
                 self.count(Reached::DamageReport);
             }
-            Event::BackedUp(_) => panic!("no backup was asked for"),
+            Event::BackedUp(outcome) => self.check_backup(outcome),
             Event::Failed(error) => {
                 let has_cause = self.disk.is_halted() || self.disk.counts().io_errors > 0;
                 assert!(has_cause, "the log failed on a sound disk: {error}");

@@ -10,6 +10,7 @@
 //! assert!(coverage[Reached::Publish] > 0);
 //! ```
 
+mod backup;
 mod checks;
 mod consume;
 mod coverage;
@@ -19,6 +20,7 @@ mod operation;
 mod publish;
 mod restart;
 mod tamper;
+mod walk;
 
 pub use coverage::{Coverage, Reached};
 pub use operation::{Afterwards, Operation, Size, Stop, Tamper};

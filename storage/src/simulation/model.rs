@@ -31,6 +31,7 @@ pub struct Entry {
     pub is_durable: bool,
     /// `None` where the store may say either.
     pub redelivered: Option<bool>,
+    pub returns: u32,
 }
 
 #[derive(Default)]
@@ -39,6 +40,7 @@ pub struct Queue {
     pub metadata: Vec<u8>,
     pub ready: BTreeMap<Turn, Entry>,
     pub taken: BTreeMap<Turn, (MessageId, Entry)>,
+    pub parked: BTreeMap<Turn, (MessageId, Entry)>,
 }
 
 impl Queue {
@@ -47,16 +49,34 @@ impl Queue {
         Depth {
             ready: self.ready.len() as u64,
             taken: self.taken.len() as u64,
-            parked: 0,
-            ready_body_bytes: self.ready.values().map(body_bytes).sum(),
+            parked: self.parked.len() as u64,
+            ready_body_bytes: (self
+                .ready
+                .values()
+                .chain(self.parked.values().map(|parked| &parked.1)))
+            .map(body_bytes)
+            .sum(),
             taken_body_bytes: self.taken.values().map(|taken| body_bytes(&taken.1)).sum(),
         }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        let taken = self.taken.values().map(|taken| &taken.1);
-        self.ready.values().chain(taken)
+        let others = self.taken.values().chain(self.parked.values());
+        self.ready.values().chain(others.map(|other| &other.1))
     }
+
+    fn entry(&self, turn: Turn) -> Option<&Entry> {
+        let other = self.taken.get(&turn).or(self.parked.get(&turn));
+        other.map(|other| &other.1).or(self.ready.get(&turn))
+    }
+}
+
+/// The part of a message that outlives a restart.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Kept {
+    pub sent: Rc<Sent>,
+    pub returns: u32,
+    pub parked_as: Option<MessageId>,
 }
 
 /// The part of the store that outlives a restart.
@@ -64,13 +84,13 @@ impl Queue {
 pub struct Image {
     pub definitions: BTreeMap<DefinitionId, Vec<u8>>,
     pub metadata: BTreeMap<QueueId, Vec<u8>>,
-    pub messages: BTreeMap<(QueueId, Turn), Rc<Sent>>,
+    pub messages: BTreeMap<(QueueId, Turn), Kept>,
 }
 
 enum Change {
     Definition(DefinitionId, Option<Vec<u8>>),
     Queue(QueueId, Option<Vec<u8>>),
-    Message(QueueId, Turn, Option<Rc<Sent>>),
+    Message(QueueId, Turn, Option<Kept>),
 }
 
 impl Image {
@@ -83,7 +103,7 @@ impl Image {
         }
         match change {
             Change::Definition(id, bytes) => set(&mut self.definitions, *id, bytes),
-            Change::Message(queue, turn, sent) => set(&mut self.messages, (*queue, *turn), sent),
+            Change::Message(queue, turn, kept) => set(&mut self.messages, (*queue, *turn), kept),
             Change::Queue(queue, metadata) => {
                 set(&mut self.metadata, *queue, metadata);
                 if metadata.is_none() {
@@ -170,13 +190,47 @@ impl Model {
             sent: Rc::clone(sent),
             is_durable,
             redelivered: Some(false),
+            returns: 0,
         };
         self.queue(id).ready.insert(turn, entry);
-        if is_durable {
-            let change = Change::Message(id, turn, Some(Rc::clone(sent)));
-            self.journal.push(change);
-        }
+        self.note(id, turn);
         is_durable
+    }
+
+    /// Journals a live message as it now stands.
+    fn note(&mut self, id: QueueId, turn: Turn) {
+        let queue = &self.queues[&id];
+        if let Some(entry) = queue.entry(turn).filter(|entry| entry.is_durable) {
+            let kept = Kept {
+                sent: Rc::clone(&entry.sent),
+                returns: entry.returns,
+                parked_as: queue.parked.get(&turn).map(|parked| parked.0),
+            };
+            self.journal.push(Change::Message(id, turn, Some(kept)));
+        }
+    }
+
+    pub fn count_return(&mut self, id: QueueId, turn: Turn) -> u32 {
+        let (_, entry) = self.queue(id).taken.get_mut(&turn).expect("it is taken");
+        entry.returns += 1;
+        let returns = entry.returns;
+        self.note(id, turn);
+        returns
+    }
+
+    pub fn park(&mut self, id: QueueId, turn: Turn) {
+        let queue = self.queue(id);
+        queue
+            .parked
+            .insert(turn, queue.taken.remove(&turn).expect("it is taken"));
+        self.note(id, turn);
+    }
+
+    pub fn resume(&mut self, id: QueueId, turn: Turn) {
+        let queue = self.queue(id);
+        let (_, entry) = queue.parked.remove(&turn).expect("it is parked");
+        queue.ready.insert(turn, entry);
+        self.note(id, turn);
     }
 
     pub fn take(&mut self, id: QueueId, turn: Turn, message: MessageId) {
@@ -202,6 +256,9 @@ impl Model {
     }
 
     pub fn purge(&mut self, id: QueueId) {
+        for turn in Vec::from_iter(self.queue(id).parked.keys().copied()) {
+            self.resume(id, turn);
+        }
         for turn in Vec::from_iter(self.queue(id).ready.keys().copied()) {
             self.remove(id, turn);
         }
@@ -251,13 +308,14 @@ impl Model {
         for (id, metadata) in &image.metadata {
             self.create_queue(*id, true, metadata.clone());
         }
-        for ((id, turn), sent) in &image.messages {
-            let before = old.queues.get(id).and_then(|queue| {
-                let taken = queue.taken.get(turn).map(|taken| &taken.1);
-                taken.or(queue.ready.get(turn))?.redelivered
-            });
+        for ((id, turn), kept) in &image.messages {
+            let before = old
+                .queues
+                .get(id)
+                .and_then(|queue| queue.entry(*turn)?.redelivered);
             let entry = Entry {
-                sent: Rc::clone(sent),
+                sent: Rc::clone(&kept.sent),
+                returns: kept.returns,
                 is_durable: true,
                 redelivered: match ending {
                     Ending::Crashed => Some(true),
@@ -265,7 +323,10 @@ impl Model {
                     Ending::Unclear => before.filter(|redelivered| *redelivered),
                 },
             };
-            self.queue(*id).ready.insert(*turn, entry);
+            match kept.parked_as {
+                Some(message) => _ = self.queue(*id).parked.insert(*turn, (message, entry)),
+                None => _ = self.queue(*id).ready.insert(*turn, entry),
+            }
         }
         self.definitions = image.definitions.clone();
         self.journal.clear();
@@ -276,10 +337,10 @@ impl Model {
     pub fn erase(&mut self, serial: u32) {
         self.opened.messages.retain(|key, _| key.1.serial != serial);
         for change in &mut self.journal {
-            if let Change::Message(_, turn, sent) = change
+            if let Change::Message(_, turn, kept) = change
                 && turn.serial == serial
             {
-                *sent = None;
+                *kept = None;
             }
         }
     }

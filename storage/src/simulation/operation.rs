@@ -1,10 +1,14 @@
 //! The steps of a run. Any of them is valid at any time, so any bytes make a run.
 
+use super::publish::EXPIRY_SPAN_MS;
 use crate::disk::{Crash, Faults, Worker};
 use fastrand::Rng;
 use std::ops::Range;
 
 const OPERATIONS_PER_RUN: Range<usize> = 50..600;
+
+/// Kinds of operation with this weight or more are in every run.
+const WEIGHT_COMMON: u32 = 50;
 
 /// One step. A `queue`, `definition` or `nth` picks among those that exist, wrapping around.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +60,19 @@ pub enum Operation {
     },
     /// Reads a held message, or the next ready one.
     Read { queue: u8, nth: u8 },
+    /// Makes up to `count` parked messages ready.
+    Resume { queue: u8, count: u8 },
+    /// Removes up to `count` messages whose deadlines have passed, with the wall clock at `clock_ms`.
+    Expire {
+        queue: u8,
+        count: u8,
+        clock_ms: u16,
+        with_body: bool,
+    },
+    /// Walks over `count` ready messages with a cursor, after skipping some.
+    Browse { queue: u8, skip: u8, count: u8 },
+    /// Starts a backup, which is restored and checked once it is whole.
+    Backup,
     /// Makes calls about a queue and a message that have gone.
     CallStale,
 
@@ -109,6 +126,10 @@ pub enum Afterwards {
     AckMost,
     /// It goes back.
     Requeue,
+    /// Its return is counted, and it goes back.
+    Reject,
+    /// Its return is counted, and it is parked.
+    Park,
     /// It is appended to another queue and removed, in one batch.
     Move,
 }
@@ -164,8 +185,10 @@ impl Draw<'_> {
     }
 
     fn afterwards(&mut self) -> Afterwards {
-        use Afterwards::{Ack, AckMost, Hold, Move, Requeue};
-        self.among(&[Ack, Ack, Ack, AckMost, AckMost, Hold, Hold, Requeue, Move])
+        use Afterwards::{Ack, AckMost, Hold, Move, Park, Reject, Requeue};
+        self.among(&[
+            Ack, Ack, Ack, Ack, AckMost, AckMost, AckMost, Hold, Hold, Requeue, Reject, Park, Move,
+        ])
     }
 
     fn crash(&mut self) -> Crash {
@@ -235,6 +258,15 @@ const KINDS: &[(u32, Maker)] = {
         (10, |draw| O::Release { queue: draw.byte(), count: draw.count(), afterwards: draw.afterwards() }),
         (6, |draw| O::DropHeads { queue: draw.byte(), count: draw.count(), lowest_priority: draw.one_in(2) }),
         (5, |draw| O::Read { queue: draw.byte(), nth: draw.byte() }),
+        (3, |draw| O::Resume { queue: draw.byte(), count: draw.count() }),
+        (5, |draw| O::Expire {
+            queue: draw.byte(),
+            count: draw.count(),
+            clock_ms: u16::from(draw.byte()) * (EXPIRY_SPAN_MS / 250),
+            with_body: draw.one_in(2),
+        }),
+        (3, |draw| O::Browse { queue: draw.byte(), skip: draw.count() - 1, count: draw.count() }),
+        (1, |_| O::Backup),
         (2, |_| O::CallStale),
         (80, |draw| O::Commit {
             elapsed_ms: draw.among(&[0, 0, 0, 1, 10, 60, 110, 1100]),
@@ -266,13 +298,12 @@ const KINDS: &[(u32, Maker)] = {
 
 impl Operation {
     /// How many bytes stand for one operation.
-    pub const BYTES: usize = 6;
+    pub const BYTES: usize = 7;
 
     /// The operation that `bytes` stand for. Random bytes give a useful mix.
-    pub fn from_bytes([kind, fields @ ..]: [u8; Self::BYTES]) -> Self {
-        // Every kind needs a byte value of its own, and the commonest can spare some.
-        let weights = KINDS.iter().map(|kind| kind.0.min(50));
-        let point = u32::from(kind) % weights.clone().sum::<u32>();
+    pub fn from_bytes([low, high, fields @ ..]: [u8; Self::BYTES]) -> Self {
+        let weights = KINDS.iter().map(|kind| kind.0);
+        let point = u32::from(u16::from_le_bytes([low, high])) % weights.clone().sum::<u32>();
         Self::make(weights, point, &fields)
     }
 
@@ -281,7 +312,7 @@ impl Operation {
     pub fn sequence(seed: u64) -> Vec<Self> {
         let mut rng = Rng::with_seed(seed);
         let skew = |kind: &(u32, Maker)| match kind.0 {
-            ..50 => kind.0 * [0, 1, 1, 1, 3][rng.usize(..5)],
+            ..WEIGHT_COMMON => kind.0 * [0, 1, 1, 1, 3][rng.usize(..5)],
             _ => kind.0 * rng.u32(1..=2),
         };
         let weights = Vec::from_iter(KINDS.iter().map(skew));

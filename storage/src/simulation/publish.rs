@@ -10,7 +10,9 @@ use bytes::Bytes;
 use std::rc::Rc;
 
 const SERIAL_BITS: u32 = 24;
-const EPOCH_MS: u64 = 100_000 << SERIAL_BITS;
+pub const EPOCH_MS: u64 = 100_000 << SERIAL_BITS;
+/// Deadlines fall within this long after the epoch.
+pub const EXPIRY_SPAN_MS: u16 = 20_000;
 
 pub fn serial_of(enqueued_ms: u64) -> u32 {
     (enqueued_ms % (1 << SERIAL_BITS)) as u32
@@ -46,7 +48,8 @@ impl Harness {
             payload,
             body_bytes,
             enqueued_ms: clock_ms + u64::from(serial),
-            expires_ms: (self.rng.u8(..8) == 0).then(|| self.rng.u64(..2 * EPOCH_MS)),
+            expires_ms: (self.rng.u8(..4) == 0)
+                .then(|| EPOCH_MS + u64::from(self.rng.u16(..EXPIRY_SPAN_MS))),
         }
     }
 

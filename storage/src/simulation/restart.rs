@@ -4,11 +4,12 @@
 use super::consume::{check_flags, turn_of};
 use super::coverage::Reached;
 use super::harness::{Harness, choose_options};
-use super::model::{Ending, Image, Model};
+use super::model::{Ending, Image, Kept, Model};
 use super::operation::{Stop, Tamper};
 use super::tamper::Harm;
 use crate::disk::{Crash, Faults};
 use crate::{Depth, Head, QueueId, Store};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// About as many disk calls as a recovery makes.
@@ -113,6 +114,7 @@ impl Harness {
     pub fn start(&mut self, mut ending: Ending) {
         self.stall(None);
         self.loading.clear();
+        self.backup = None;
         (self.coming_crash, self.deleted_queue, self.removed_message) = (None, None, None);
         while !self.try_to_open() {
             self.count(Reached::RecoveryCrash);
@@ -204,7 +206,16 @@ impl Harness {
     fn take_everything(&mut self, seen: &mut Image) -> Vec<(QueueId, Head)> {
         self.count(Reached::Audit);
         let mut heads = Vec::new();
-        for queue in Vec::from_iter(seen.metadata.keys().copied()) {
+        let queues = Vec::from_iter(seen.metadata.keys().copied());
+        // All in one batch, which the model can follow.
+        let mut parked = BTreeSet::new();
+        for queue in &queues {
+            while let Some(id) = self.store().first_parked(*queue) {
+                self.store().resume(*queue, id);
+                assert!(parked.insert((*queue, id)), "{id:?} stays parked");
+            }
+        }
+        for queue in queues {
             let mut last = None;
             while let Ok(Some(message)) = self.fetch(queue, |store| store.take(queue)) {
                 let turn = turn_of(&message.head);
@@ -213,7 +224,13 @@ impl Harness {
                     "queue {queue} gave {turn:?} after {last:?}"
                 );
                 last = Some(turn);
-                (seen.messages).insert((queue, turn), Rc::clone(&self.sent[&turn.serial]));
+                let id = message.head.id;
+                let kept = Kept {
+                    sent: Rc::clone(&self.sent[&turn.serial]),
+                    returns: message.head.returns,
+                    parked_as: parked.contains(&(queue, id)).then_some(id),
+                };
+                seen.messages.insert((queue, turn), kept);
                 heads.push((queue, message.head));
             }
         }
@@ -223,11 +240,15 @@ impl Harness {
     fn give_back(&mut self, heads: Vec<(QueueId, Head)>) {
         for (queue, head) in heads {
             let turn = turn_of(&head);
+            if self.model.queue(queue).parked.contains_key(&turn) {
+                self.model.resume(queue, turn);
+            }
             check_flags(&head, &self.model.queue(queue).ready[&turn]);
             self.model.take(queue, turn, head.id);
             self.store().requeue(queue, head.id);
             self.model.requeue(queue, turn);
         }
+        self.model.commit();
     }
 
     /// A lost control record can bring back what it removed, or take one definition or one queue's
@@ -256,9 +277,10 @@ impl Harness {
 
 fn depth_in(image: &Image, queue: QueueId) -> Depth {
     let mut depth = Depth::default();
-    for (_, sent) in image.messages.iter().filter(|(key, _)| key.0 == queue) {
-        depth.ready += 1;
-        depth.ready_body_bytes += u64::from(sent.body_bytes);
+    for (_, kept) in image.messages.iter().filter(|(key, _)| key.0 == queue) {
+        depth.ready += u64::from(kept.parked_as.is_none());
+        depth.parked += u64::from(kept.parked_as.is_some());
+        depth.ready_body_bytes += u64::from(kept.sent.body_bytes);
     }
     depth
 }

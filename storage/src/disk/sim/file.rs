@@ -111,11 +111,11 @@ impl File for SimFile {
         let mut machine = self.shared.enter();
         let was_halted = machine.is_halted();
         let outcome = machine.call(Call::Sync, format_args!("sync #{}", self.inode));
-        let (inode, rng) = machine.inode_and_rng(self.inode);
+
         match outcome {
-            Ok(()) => inode.sync(),
+            Ok(()) => machine.inode(self.inode).sync(),
             Err(_) if was_halted => {}
-            Err(_) => inode.fail_sync(rng),
+            Err(_) => machine.fail_sync(self.inode),
         }
         outcome
     }

@@ -1,5 +1,6 @@
 //! One file's bytes: what reads see, what the medium holds, and the changes between the two.
 
+use super::machine::DiskCounts;
 use crate::disk::BLOCK_BYTES;
 use fastrand::Rng;
 use std::ops::Range;
@@ -126,13 +127,13 @@ impl Inode {
 
     /// As on Linux, the blocks that were not written count as clean: reads still show them, and no
     /// later sync writes them.
-    pub fn fail_sync(&mut self, rng: &mut Rng) {
+    pub fn fail_sync(&mut self, rng: &mut Rng, counts: &mut DiskCounts) {
         let severity = Severity::choose(rng);
         self.has_phantoms |= !self.unsynced.is_empty();
         for change in self.unsynced.drain(..) {
             match change {
                 Change::Length(_) => change.apply(&mut self.medium),
-                Change::Block { .. } => _ = change.gamble(&mut self.medium, severity, rng),
+                Change::Block { .. } => change.gamble(&mut self.medium, severity, rng, counts),
             }
         }
     }
@@ -146,15 +147,13 @@ impl Inode {
         }
     }
 
-    /// Returns how many blocks were torn.
-    pub fn cut_power(&mut self, severity: Severity, rng: &mut Rng) -> u64 {
+    pub fn cut_power(&mut self, severity: Severity, rng: &mut Rng, counts: &mut DiskCounts) {
         self.has_phantoms |= !self.unsynced.is_empty();
-        let mut torn_blocks = 0;
+
         for change in self.unsynced.drain(..) {
-            torn_blocks += u64::from(change.gamble(&mut self.medium, severity, rng));
+            change.gamble(&mut self.medium, severity, rng, counts);
         }
         self.forget_cached();
-        torn_blocks
     }
 }
 
@@ -169,24 +168,37 @@ impl Change {
         }
     }
 
-    /// Applies all, part or none of the change, and returns whether it tore a block.
-    fn gamble(&self, file: &mut Vec<u8>, severity: Severity, rng: &mut Rng) -> bool {
+    /// Applies all, part or none of the change.
+    fn gamble(
+        &self,
+        file: &mut Vec<u8>,
+        severity: Severity,
+        rng: &mut Rng,
+        counts: &mut DiskCounts,
+    ) {
         let (old, new) = self.overlap(file);
         if new.is_empty() || rng.f32() >= severity.tearing {
             if rng.f32() < severity.survival {
                 self.apply(file);
             }
-            return false;
+            return;
         }
-        let leaves_garbage = rng.bool();
+        let (leaves_garbage, mut spoils) = (rng.bool(), false);
         for (old, new) in old.chunks_mut(SECTOR_BYTES).zip(new.chunks(SECTOR_BYTES)) {
             match rng.u8(..5) {
-                0 if leaves_garbage => rng.fill(old),
+                0 if leaves_garbage => {
+                    spoils |= old
+                        .iter()
+                        .zip(new)
+                        .any(|(old, new)| old == new && *old != 0);
+                    rng.fill(old);
+                }
                 0..=2 => old.copy_from_slice(new),
                 _ => {}
             }
         }
-        true
+        counts.torn_blocks += 1;
+        counts.spoiled_blocks += u64::from(spoils);
     }
 
     /// The part of `file` that this change overwrites, and what with.

@@ -49,12 +49,12 @@ pub struct DiskCounts {
     pub short_writes: u64,
     /// Log writes that finished before an earlier one.
     pub reordered_writes: u64,
-    /// Blocks that a power cut left part written.
+    /// Blocks that a power cut or a failed sync left part written.
     pub torn_blocks: u64,
+    /// Those among them where synced bytes were destroyed, although the write did not change them.
+    pub spoiled_blocks: u64,
     /// Creations, renames and removals that a power cut undid.
     pub lost_names: u64,
-    /// Log writes into a file over blocks that held something else.
-    pub overwrites: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,12 +100,14 @@ impl Machine {
     }
 
     pub fn inode(&mut self, inode: InodeId) -> &mut Inode {
-        self.inode_and_rng(inode).0
+        self.inodes
+            .get_mut(&inode)
+            .expect("a named or open file exists")
     }
 
-    pub fn inode_and_rng(&mut self, inode: InodeId) -> (&mut Inode, &mut Rng) {
-        let inode = self.inodes.get_mut(&inode);
-        (inode.expect("a named or open file exists"), &mut self.rng)
+    pub fn fail_sync(&mut self, inode: InodeId) {
+        let inode = self.inodes.get_mut(&inode).expect("an open file exists");
+        inode.fail_sync(&mut self.rng, &mut self.counts);
     }
 
     pub fn chance(&mut self, probability: f32) -> bool {
@@ -266,7 +268,7 @@ impl Machine {
         }
         let severity = Severity::choose(&mut self.rng);
         for inode in self.inodes.values_mut() {
-            self.counts.torn_blocks += inode.cut_power(severity, &mut self.rng);
+            inode.cut_power(severity, &mut self.rng, &mut self.counts);
             inode.is_linked = false;
         }
         for folder in &mut self.folders {

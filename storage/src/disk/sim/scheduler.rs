@@ -173,29 +173,26 @@ impl InFlight {
             machine.counts.short_writes += 1;
             rest = &rest[..machine.rng.usize(1..blocks) * BLOCK_BYTES];
         }
-        let inode = machine.inode(inode);
-        let old = inode.bytes().iter().skip(range.start as usize);
-        let overwrites = old.take(size_of::<u64>()).any(|byte| *byte != 0);
-        inode.write_through(rest, range.start as usize);
-        machine.counts.overwrites += u64::from(overwrites);
+        machine
+            .inode(inode)
+            .write_through(rest, range.start as usize);
         self.written_bytes += rest.len();
         self.rest().is_empty().then_some(Ok(()))
     }
 
     /// Leaves some of the blocks visible but not durable, as they are in the device's cache.
     fn abandon(&self, bytes: &[u8], machine: &mut Machine) {
-        let is_halted = machine.is_halted();
-        let (inode, rng) = machine.inode_and_rng(self.file().inode);
-        let landed = [0.0, 0.5, 1.0, 1.0][rng.usize(..4)];
+        let inode = self.file().inode;
+        let landed = [0.0, 0.5, 1.0, 1.0][machine.rng.usize(..4)];
         let offsets = self.range().step_by(BLOCK_BYTES);
         for (block, offset_bytes) in bytes.chunks(BLOCK_BYTES).zip(offsets) {
-            if rng.f32() < landed {
-                inode.write(block, offset_bytes as usize);
+            if machine.chance(landed) {
+                machine.inode(inode).write(block, offset_bytes as usize);
             }
         }
         // Without direct I/O, it is the sync after the write that fails.
-        if !is_halted && rng.bool() {
-            inode.fail_sync(rng);
+        if !machine.is_halted() && machine.chance(0.5) {
+            machine.fail_sync(inode);
         }
     }
 }
