@@ -226,6 +226,10 @@ impl FileTable {
     pub fn replace(&mut self, mut pack: LogFile) -> Vec<Pin> {
         let span = self.span(pack.usage.name.segments());
         for source in &self.files[span.clone()] {
+            if source.pin == pack.pin {
+                // Whoever pinned the old version reads the new one, and must keep that from removal.
+                pack.pin = source.pin.clone();
+            }
             pack.usage.durable.add(source.usage.durable);
             pack.transient.add(source.transient);
         }

@@ -113,6 +113,8 @@ impl Store {
                 }
                 if is_last || outcome.is_err() {
                     store.backup = None;
+                    // Compaction may have been waiting for this.
+                    store.checkpoints.stale = true;
                     store
                         .events
                         .push_back(Event::BackedUp(outcome.map_err(Arc::new)));
