@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -106,6 +107,7 @@ fn run_broker(arguments: &Arguments, config: Config, log: &Log) -> Result<(), Se
     // Whatever can be refused without touching the data directory comes before the store opens.
     let definitions = startup::read_definitions(&config)?;
     let ports = warren_net::bind(&config)?;
+    raise_descriptor_limit();
     let runtime = build_runtime()?;
     log.reopen_on_hangup(&runtime)?;
     let node = Arc::new(startup::open(&arguments.data_dir, config, definitions)?);
@@ -124,6 +126,16 @@ fn run_broker(arguments: &Arguments, config: Config, log: &Log) -> Result<(), Se
     served?;
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Each connection takes a descriptor, and the usual soft limit of 1,024 is there only for
+/// programs that use `select`.
+fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    if let Err(cause) = setrlimit(Resource::Nofile, limit) {
+        tracing::debug!("cannot raise the limit on open files: {cause}");
+    }
 }
 
 /// On a small machine a second thread costs more in hand-offs than it gains, and takes a core
