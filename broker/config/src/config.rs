@@ -44,6 +44,8 @@ pub struct Config {
     pub table_depth_max: usize,
     /// The time allowed for a PROXY header, and for the AMQP handshake.
     pub handshake_timeout: Duration,
+    /// How long a delivery may stay unsettled, unless its queue or consumer says otherwise.
+    pub consumer_timeout: Option<Duration>,
     /// The memory use at which publishers are blocked.
     pub memory_high_watermark: Watermark,
     /// The share of that watermark at which bodies leave memory.
@@ -244,6 +246,7 @@ impl Default for Config {
             transaction_bytes_max: 256 << 20,
             table_depth_max: 32,
             handshake_timeout: Duration::from_secs(10),
+            consumer_timeout: None,
             memory_high_watermark: Watermark::Relative(0.4),
             memory_paging_ratio: 0.5,
             disk_free_limit: Watermark::Absolute(50_000_000),

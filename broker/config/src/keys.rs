@@ -85,6 +85,7 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
 
     "heartbeat" => draft.config.heartbeat_seconds = setting.number(0..=u16::MAX)?;
     "handshake_timeout" => draft.config.handshake_timeout = setting.milliseconds()?;
+    "consumer_timeout" => draft.config.consumer_timeout = Some(setting.milliseconds()?);
     "frame_max" =>
         draft.config.frame_bytes_max = setting.size(FRAME_BYTES_MIN..=FRAME_BYTES_CEILING)? as u32;
     "channel_max" => draft.config.channel_max = channel_max(setting)?;

@@ -13,9 +13,10 @@ use slotmap::SlotMap;
 use warren_storage::{Event, QueueId, Store, StoreError, Target, Ticket};
 
 use crate::admission::Admission;
-use crate::channel::{Channel, ChannelId};
+use crate::channel::{Channel, ChannelId, Timeouts};
 use crate::connection::{Bell, Connection, ConnectionId};
 use crate::definitions::Definitions;
+use crate::delay::DelayLines;
 use crate::error::RestoreError;
 use crate::job::Jobs;
 use crate::operator::JobOrder;
@@ -30,6 +31,16 @@ pub struct Clock {
     pub monotonic: Duration,
     /// Since the Unix epoch. Messages carry this, because they outlive the process.
     pub wall_ms: u64,
+}
+
+impl Clock {
+    /// When to look again at something that is due at `wall_ms`.
+    pub(crate) fn time_of(self, wall_ms: u64) -> Duration {
+        // The wall clock may be set forward meanwhile.
+        const WAIT_MS_MAX: u64 = 60_000;
+        let wait_ms = wall_ms.saturating_sub(self.wall_ms).min(WAIT_MS_MAX);
+        self.monotonic + Duration::from_millis(wait_ms)
+    }
 }
 
 /// What the broker allows a client, whatever its protocol.
@@ -97,6 +108,8 @@ pub struct Broker {
 
     pub(crate) admission: Admission,
     pub(crate) schedule: Schedule,
+    pub(crate) delay_lines: DelayLines,
+    pub(crate) timeouts: Timeouts,
     pub(crate) jobs: Jobs,
     pub(crate) orders: Vec<JobOrder>,
     pub(crate) statistics: Statistics,
@@ -127,6 +140,8 @@ impl Broker {
             reply_channels: HashMap::new(),
             admission: Admission::default(),
             schedule: Schedule::default(),
+            delay_lines: DelayLines::default(),
+            timeouts: Timeouts::default(),
             jobs: Jobs::default(),
             orders: Vec::new(),
             statistics: Statistics::default(),
@@ -182,6 +197,7 @@ impl Broker {
             match event {
                 Event::Readable(id) => {
                     self.jobs.note_readable(id);
+                    self.delay_lines.visit_at(id, clock.monotonic);
                     if let Some(&key) = self.queue_keys.get(&id) {
                         self.touch(key);
                     }
@@ -189,7 +205,8 @@ impl Broker {
                 Event::Failed(error) => self.fail(error),
                 Event::BackedUp(outcome) => self.jobs.note_backup(outcome),
                 Event::Damage(damage) => self.statistics.note_damage(damage),
-                Event::Durable(_) | Event::Alarms(_) => {}
+                Event::Alarms(_) => self.touch_awaiting_credit(),
+                Event::Durable(_) => {}
             }
         }
         self.release_waiters();
@@ -198,10 +215,22 @@ impl Broker {
             return self.store.deadline();
         }
         self.review_admission();
-        if self.review_policies() | self.run_jobs() | self.run_background_step() {
+        self.check_timeouts();
+        let had_work = [
+            self.review_policies(),
+            self.run_jobs(),
+            self.run_delay_lines(),
+            self.run_background_step(),
+        ];
+        if had_work.contains(&true) {
             return Some(clock.monotonic);
         }
-        let deadlines = [self.store.deadline(), self.schedule.next_timer()];
+        let deadlines = [
+            self.store.deadline(),
+            self.schedule.next_timer(),
+            self.delay_lines.next_timer(),
+            self.timeouts.next_check(),
+        ];
         deadlines.into_iter().flatten().min()
     }
 
@@ -223,6 +252,7 @@ impl Broker {
 
     /// Tells every connection to close, after confirming what it has published.
     pub fn shut_down(&mut self) {
+        self.remove_acknowledged();
         if let Err(error) = self.sync() {
             self.fail(Arc::new(error));
         }

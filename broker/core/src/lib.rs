@@ -16,6 +16,7 @@ mod broker;
 mod channel;
 mod connection;
 mod definitions;
+mod delay;
 mod encoder;
 mod error;
 mod job;
@@ -27,6 +28,7 @@ mod publish;
 mod queue;
 mod route;
 mod session;
+mod span;
 mod statistics;
 
 pub use broker::{Broker, Clock, Counters, Limits, Stop};

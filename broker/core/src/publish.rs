@@ -42,7 +42,7 @@ fn parse<'a>(payload: Payload<'a>) -> Result<(Envelope<'a>, Properties<'a>), Bro
     }
 }
 
-fn parse_expiration(text: &[u8]) -> Result<u64, BrokerError> {
+pub(crate) fn parse_expiration(text: &[u8]) -> Result<u64, BrokerError> {
     let text = String::from_utf8_lossy(text);
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
     let leftover = unsigned.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -264,12 +264,14 @@ impl Broker {
         } else {
             self.enqueue(&route.queues, payload, handling).ok()
         };
+        let held = self.hold_delayed(&route.delays, payload).ok();
+        let ticket = ticket.zip(held).map(|(ticket, held)| ticket.max(held));
         self.counters.refused += u64::from(ticket.is_none());
         ticket
     }
 
     #[cold]
-    fn enqueue_where_room(
+    pub(crate) fn enqueue_where_room(
         &mut self,
         queues: &[QueueKey],
         payload: Payload<'_>,

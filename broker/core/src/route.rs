@@ -6,6 +6,7 @@ use warren_routing::{ExchangeKind, HashProperty};
 use crate::broker::Broker;
 use crate::channel::ChannelId;
 use crate::definitions::{Destination, Exchange, ExchangeKey};
+use crate::delay::{Delayed, requested_delay_ms};
 use crate::message::{Envelope, Properties, Property};
 use crate::queue::QueueKey;
 
@@ -16,6 +17,8 @@ pub(crate) struct Route {
     pub queues: Vec<QueueKey>,
     /// The channels that get it as a direct reply.
     pub replies: Vec<ChannelId>,
+    /// The delayed exchanges that keep it for later.
+    pub delays: Vec<Delayed>,
     /// Whether, until the definitions change, every message with this address goes the same way.
     pub is_reusable: bool,
 }
@@ -23,7 +26,7 @@ pub(crate) struct Route {
 impl Route {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.queues.is_empty() && self.replies.is_empty()
+        self.queues.is_empty() && self.replies.is_empty() && self.delays.is_empty()
     }
 }
 
@@ -53,6 +56,7 @@ impl Broker {
         let keys = || std::iter::once(envelope.routing_key()).chain(envelope.extra_keys().all());
         route.queues.clear();
         route.replies.clear();
+        route.delays.clear();
         route.is_reusable = envelope.extra_keys().is_empty();
         reached.clear();
         unvisited.push(entry);
@@ -77,6 +81,13 @@ impl Broker {
                 continue;
             }
 
+            if let Some(line) = exchange.delay_line {
+                route.is_reusable = false;
+                if let Some(delay_ms) = requested_delay_ms(properties.headers()) {
+                    route.delays.push(Delayed { line, delay_ms });
+                    continue;
+                }
+            }
             route.is_reusable &= match_bindings(exchange, keys(), properties, matches);
             if matches.is_empty() {
                 let alternate = exchange

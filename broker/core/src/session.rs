@@ -166,12 +166,10 @@ impl Broker {
         exchange: ExchangeKey,
         routing_key: &[u8],
     ) -> Result<(), BrokerError> {
-        let (user, exchange) = (
-            session.user(),
-            &self.definitions.exchanges[exchange].definition,
-        );
+        let (user, exchange) = (session.user(), &self.definitions.exchanges[exchange]);
+        let (kind, exchange) = (exchange.bindings.kind(), &exchange.definition);
         let vhost = &self.definitions.vhosts[session.vhost_key];
-        if exchange.kind == ExchangeKind::Topic
+        if kind == ExchangeKind::Topic
             && let Some(by_exchange) = vhost.topic_permissions.get(user)
             && let Some(granted) = by_exchange.get(&exchange.name)
             && !granted.value.allows(access, routing_key)

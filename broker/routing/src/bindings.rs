@@ -37,6 +37,12 @@ pub enum RoutingError {
     /// `hash-property` names no property that can be hashed.
     #[error("Unsupported property: {0}")]
     HashProperty(Value),
+    /// A delayed exchange does not say how it routes.
+    #[error("Invalid argument, 'x-delayed-type' must be an existing exchange type")]
+    DelayedType,
+    /// A delayed exchange names its own kind as the way that it routes.
+    #[error("Invalid argument, 'x-delayed-message' can't be used for 'x-delayed-type'")]
+    DelayedTwice,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +83,17 @@ impl<D: Destination> Bindings<D> {
     /// An empty table for an exchange declared with this kind and these arguments.
     pub fn new(kind: ExchangeKind, exchange_arguments: &Table) -> Result<Self, RoutingError> {
         let index = match kind {
+            ExchangeKind::DelayedMessage => {
+                let name = exchange_arguments.get("x-delayed-type");
+                return match name
+                    .and_then(Value::as_bytes)
+                    .and_then(ExchangeKind::from_name)
+                {
+                    None => Err(RoutingError::DelayedType),
+                    Some(ExchangeKind::DelayedMessage) => Err(RoutingError::DelayedTwice),
+                    Some(kind) => Self::new(kind, exchange_arguments),
+                };
+            }
             ExchangeKind::ConsistentHash => Index::Hash(ConsistentHash::new(exchange_arguments)?),
             _ => Index::Trie(Trie::new()),
         };
@@ -87,7 +104,7 @@ impl<D: Destination> Bindings<D> {
         })
     }
 
-    /// The exchange's kind.
+    /// The kind that the exchange routes as.
     pub fn kind(&self) -> ExchangeKind {
         self.kind
     }

@@ -17,16 +17,19 @@ pub enum ExchangeKind {
     Headers,
     /// One destination, picked by a hash. The binding key is a weight.
     ConsistentHash,
+    /// As the kind that its `x-delayed-type` names. The broker holds messages back first.
+    DelayedMessage,
 }
 
 impl ExchangeKind {
     /// Every kind.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Direct,
         Self::Fanout,
         Self::Topic,
         Self::Headers,
         Self::ConsistentHash,
+        Self::DelayedMessage,
     ];
 
     /// The kind that clients call `name`.
@@ -44,6 +47,7 @@ impl ExchangeKind {
             Self::Topic => "topic",
             Self::Headers => "headers",
             Self::ConsistentHash => "x-consistent-hash",
+            Self::DelayedMessage => "x-delayed-message",
         }
     }
 }

@@ -39,6 +39,7 @@ pub fn open(
         loopback_users: config.loopback_users.iter().cloned().collect(),
     };
     let mut broker = Broker::new(store, limits, read_clock(origin))?;
+    broker.set_consumer_timeout(config.consumer_timeout);
 
     if let Some(definitions) =
         definitions.or_else(|| broker.is_blank().then(|| default_account(&config)))

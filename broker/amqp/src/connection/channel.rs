@@ -69,6 +69,20 @@ impl Connection {
         Ok(Progress::Done)
     }
 
+    pub(super) fn close_overdue_channels(&mut self, broker: &mut Broker) {
+        while let Some((id, timeout)) = broker.overdue_channel(self.id)
+            && let Some((&number, _)) = (self.channels.iter())
+                .find(|(_, open)| open.as_ref().is_some_and(|open| open.id == id))
+        {
+            let exception = Code::PreconditionFailed.because(format!(
+                "delivery acknowledgement on channel {number} timed out. Timeout value used: {} ms. \
+                 This timeout value can be configured, see consumers doc guide to learn more",
+                timeout.as_millis()
+            ));
+            self.raise(broker, number, &exception, MethodId::NONE);
+        }
+    }
+
     /// Closes the channel or the whole connection, as the exception demands.
     #[cold]
     pub(super) fn raise(

@@ -170,6 +170,7 @@ impl Connection {
             self.close(broker, &exception, MethodId::NONE);
         }
 
+        self.close_overdue_channels(broker);
         self.receive(broker, input);
         if self.close_ok_at.take_if(|time| *time <= self.now).is_some() {
             self.send(broker, 0, of!(Connection, connection, CloseOk));

@@ -107,17 +107,11 @@ impl Settlement {
         let (tag, &[flags]) = frame.arguments().split_first_chunk()? else {
             return None;
         };
-        let refusal = |requeue| {
-            if requeue {
-                Outcome::Requeue
-            } else {
-                Outcome::Reject
-            }
-        };
+        let refusal = |requeue, back| if requeue { back } else { Outcome::Reject };
         let (multiple, outcome) = match frame.method_id() {
             MethodId::ACK => (flags & 1 != 0, Outcome::Acknowledge),
-            MethodId::NACK => (flags & 1 != 0, refusal(flags & 2 != 0)),
-            MethodId::REJECT => (false, refusal(flags & 1 != 0)),
+            MethodId::NACK => (flags & 1 != 0, refusal(flags & 2 != 0, Outcome::Requeue)),
+            MethodId::REJECT => (false, refusal(flags & 1 != 0, Outcome::RequeueFailed)),
             _ => return None,
         };
         Some(Self {

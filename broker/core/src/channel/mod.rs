@@ -2,6 +2,7 @@
 
 mod confirms;
 mod settle;
+mod timeout;
 mod transaction;
 mod unacked;
 mod view;
@@ -11,9 +12,10 @@ use std::mem;
 
 use confirms::Confirms;
 pub use settle::Outcome;
+pub(crate) use timeout::{Deadline, Timeouts};
 use transaction::Transaction;
-pub(crate) use unacked::Held;
-use unacked::Unacked;
+pub(crate) use unacked::Source;
+use unacked::{Held, Unacked};
 pub use view::ChannelView;
 
 use crate::broker::Broker;
@@ -64,6 +66,8 @@ pub(crate) struct Channel {
     pub reply_consumer: Option<ReplyConsumer>,
     pub last_delivery_tag: u64,
     pub unacked: Unacked,
+    /// When `unacked` is next checked for the consumer timeout.
+    next_check: Deadline,
     /// The limit that each new consumer starts with.
     pub consumer_prefetch: u16,
     pub shared_prefetch: Prefetch,
@@ -107,6 +111,7 @@ impl Broker {
             reply_consumer: None,
             last_delivery_tag: 0,
             unacked: Unacked::default(),
+            next_check: Deadline::NEVER,
             consumer_prefetch: 0,
             shared_prefetch: Prefetch::default(),
             stalled: Vec::new(),
@@ -120,13 +125,14 @@ impl Broker {
     /// Ends the channel's consumers, rolls back its transaction and requeues what it has not settled.
     pub fn close_channel(&mut self, id: ChannelId) {
         self.abandon_transaction(id);
-        self.recover(id);
+        self.settle_all(id, Outcome::RequeueFailed);
         self.end_reply_consumer(id);
         for consumer in mem::take(&mut self.channels[id].consumers).into_values() {
             self.end_consumer(consumer);
         }
         self.account_for_channel(id);
         let channel = self.channels.remove(id).expect("used above");
+        self.timeouts.forget(id, &channel);
         self.definitions
             .quotas
             .remove_channel(channel.session.connection);

@@ -3,7 +3,11 @@
 use super::{ChannelId, Held, Mode};
 use crate::broker::Broker;
 use crate::error::{BrokerError, refuse};
-use crate::queue::Reason;
+use crate::queue::{Reason, Return};
+
+/// One ack removes this many messages at once, which no prefetch limit exceeds. The pump does the
+/// rest in steps.
+const REMOVALS_MAX: u64 = 1 << 16;
 
 /// What a client decides about a delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +16,8 @@ pub enum Outcome {
     Acknowledge,
     /// It goes back to its place in the queue.
     Requeue,
+    /// The same, and the attempt counts as failed where a queue delays only those.
+    RequeueFailed,
     /// It is dead-lettered, or else dropped.
     Reject,
 }
@@ -29,11 +35,12 @@ impl Broker {
     ) -> Result<(), BrokerError> {
         let unacked = &mut self.channels[id].unacked;
         if !multiple && let Some(held) = unacked.remove(tag) {
-            self.settle_or_defer(id, tag, held, outcome);
+            self.settle_or_defer(id, held, outcome, false);
         } else if multiple && (tag == 0 || unacked.contains(tag)) {
-            let tag_max = if tag == 0 { u64::MAX } else { tag };
-            while let Some((tag, held)) = self.channels[id].unacked.remove_oldest(tag_max) {
-                self.settle_or_defer(id, tag, held, outcome);
+            let (tag_max, mut count) = (if tag == 0 { u64::MAX } else { tag }, 0);
+            while let Some(held) = self.channels[id].unacked.remove_oldest(tag_max) {
+                count += held.messages.len();
+                self.settle_or_defer(id, held, outcome, count > REMOVALS_MAX);
             }
         } else {
             refuse!(PreconditionFailed, "unknown delivery tag {tag}");
@@ -43,34 +50,57 @@ impl Broker {
 
     /// Requeues every unsettled delivery at once, in a transaction too.
     pub fn recover(&mut self, id: ChannelId) {
-        while let Some((_, held)) = self.channels[id].unacked.remove_oldest(u64::MAX) {
-            self.settle_now(id, held, Outcome::Requeue);
+        self.settle_all(id, Outcome::Requeue);
+    }
+
+    pub(super) fn settle_all(&mut self, id: ChannelId, outcome: Outcome) {
+        while let Some(held) = self.channels[id].unacked.remove_oldest(u64::MAX) {
+            self.settle_now(id, held, outcome, true);
         }
     }
 
     #[inline]
-    fn settle_or_defer(&mut self, id: ChannelId, tag: u64, held: Held, outcome: Outcome) {
+    fn settle_or_defer(&mut self, id: ChannelId, held: Held, outcome: Outcome, is_bulk: bool) {
         match &mut self.channels[id].mode {
-            Mode::Transactional(transaction) => transaction.settlements.push((tag, held, outcome)),
-            _ => self.settle_now(id, held, outcome),
+            Mode::Transactional(transaction) => transaction.add_settlement(held, outcome),
+            _ => self.settle_now(id, held, outcome, is_bulk),
         }
     }
 
+    /// With `is_bulk` the messages are only listed, and the queue deals with them in steps.
     #[inline]
-    pub(super) fn settle_now(&mut self, id: ChannelId, held: Held, outcome: Outcome) {
-        if let Some(queue) = self.queues.get_mut(held.queue) {
+    pub(super) fn settle_now(
+        &mut self,
+        id: ChannelId,
+        held: Held,
+        outcome: Outcome,
+        is_bulk: bool,
+    ) {
+        let (key, mut messages) = (held.source.queue, held.messages);
+        if let Some(queue) = self.queues.get_mut(key) {
+            if outcome == Outcome::Acknowledge {
+                queue.counters.acknowledged += messages.len();
+                self.channels[id].counters.acknowledged += messages.len();
+                self.statistics.note_change(key, &mut queue.is_stale);
+            }
             match outcome {
+                Outcome::Acknowledge if is_bulk => queue.acknowledged.push(messages, ()),
                 Outcome::Acknowledge => {
-                    self.store.remove(queue.id, held.message);
-                    queue.counters.acknowledged += 1;
-                    self.channels[id].counters.acknowledged += 1;
-                    self.statistics.note_change(held.queue, &mut queue.is_stale);
+                    while let Some(message) = messages.pop() {
+                        self.store.remove(queue.id, message);
+                    }
                 }
-                Outcome::Requeue => {
-                    queue.returning.push_back(held.message);
-                    self.schedule.touch(held.queue, &mut queue.slot);
+                Outcome::Requeue => queue.returning.push(messages, Return::Released),
+                Outcome::RequeueFailed => queue.returning.push(messages, Return::Failed),
+                Outcome::Reject if is_bulk => queue.condemn_later(messages, Reason::Rejected),
+                Outcome::Reject => {
+                    while let Some(message) = messages.pop() {
+                        queue.condemn(&mut self.store, message, Reason::Rejected);
+                    }
                 }
-                Outcome::Reject => self.condemn(held.queue, held.message, Reason::Rejected),
+            }
+            if is_bulk || outcome != Outcome::Acknowledge {
+                self.schedule.touch(key, &mut queue.slot);
             }
         }
         self.release_prefetch(id, held);
@@ -78,10 +108,11 @@ impl Broker {
 
     #[inline]
     pub(super) fn release_prefetch(&mut self, id: ChannelId, held: Held) {
-        if let Some(consumer) = held.consumer {
-            self.channels[id].shared_prefetch.outstanding -= 1;
+        if let Some(consumer) = held.source.consumer {
+            let count = held.messages.len();
+            self.channels[id].shared_prefetch.outstanding -= count;
             self.resume_channel(id);
-            self.credit_consumer(consumer);
+            self.credit_consumer(consumer, count);
         }
     }
 }

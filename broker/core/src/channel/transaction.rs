@@ -21,7 +21,7 @@ const ROOM_CHECK_BYTES_MIN: u64 = 8 << 10;
 pub(super) struct Transaction {
     publishes: Vec<Deferred>,
     held_bytes: u64,
-    pub settlements: Vec<(u64, Held, Outcome)>,
+    settlements: Vec<(Held, Outcome)>,
     /// The rejected messages that the commit will move, by delivery tag.
     dead_letters: FxHashMap<u64, Message>,
     /// How many of the settlements have been looked at for that.
@@ -31,7 +31,18 @@ pub(super) struct Transaction {
 impl Transaction {
     /// How many publishes and settlements wait for the commit.
     pub fn sizes(&self) -> (usize, usize) {
-        (self.publishes.len(), self.settlements.len())
+        let settled = self.settlements.iter().map(|(held, _)| held.messages.len());
+        (self.publishes.len(), settled.sum::<u64>() as usize)
+    }
+
+    pub fn add_settlement(&mut self, mut held: Held, outcome: Outcome) {
+        if outcome != Outcome::Reject {
+            return self.settlements.push((held, outcome));
+        }
+        // Each rejected message is read and moved by itself.
+        while let Some(single) = held.take_through(held.first_tag()) {
+            self.settlements.push((single, outcome));
+        }
     }
 
     fn charge(&mut self, bytes: usize, limit: u64) -> Result<(), BrokerError> {
@@ -98,12 +109,12 @@ impl Broker {
             }
         }
         let transaction = mem::take(self.transaction(id)?);
-        for (tag, held, outcome) in transaction.settlements {
-            match transaction.dead_letters.get(&tag) {
-                Some(message) if self.move_rejected(held.queue, message) => {
+        for (held, outcome) in transaction.settlements {
+            match transaction.dead_letters.get(&held.first_tag()) {
+                Some(message) if self.move_rejected(held.source.queue, message) => {
                     self.release_prefetch(id, held)
                 }
-                _ => self.settle_now(id, held, outcome),
+                _ => self.settle_now(id, held, outcome, false),
             }
         }
         self.hold_output_until_synced(self.channels[id].session.connection);
@@ -120,10 +131,13 @@ impl Broker {
     pub(super) fn abandon_transaction(&mut self, id: ChannelId) {
         let channel = &mut self.channels[id];
         if let Mode::Transactional(transaction) = &mut channel.mode {
-            let settlements = mem::take(transaction).settlements.into_iter();
+            let settlements = mem::take(transaction).settlements;
+            for (held, _) in &settlements {
+                self.timeouts.check_by(id, channel, held.source.deadline);
+            }
             channel
                 .unacked
-                .restore(settlements.map(|(tag, held, _)| (tag, held)));
+                .restore(settlements.into_iter().map(|(held, _)| held));
         }
     }
 
@@ -157,19 +171,19 @@ impl Broker {
         let limit = self.limits.transaction_bytes_max;
         loop {
             let transaction = self.transaction(id)?;
-            let Some(&(tag, held, outcome)) = transaction.settlements.get(transaction.examined)
-            else {
+            let Some(&(held, outcome)) = transaction.settlements.get(transaction.examined) else {
                 return Ok(true);
             };
             if outcome == Outcome::Reject
-                && let Some(queue) = self.queues.get_mut(held.queue)
+                && let Some(queue) = self.queues.get_mut(held.source.queue)
                 && queue.settings.dead_letter.is_some()
+                && let Some(rejected) = held.messages.first()
             {
-                match self.store.read(queue.id, held.message) {
+                match self.store.read(queue.id, rejected) {
                     Fetch::Ready(message) => {
                         let transaction = self.transaction(id)?;
                         transaction.charge(message.payload.len() + size_of::<Message>(), limit)?;
-                        transaction.dead_letters.insert(tag, message);
+                        transaction.dead_letters.insert(held.first_tag(), message);
                     }
                     Fetch::Loading => {
                         queue.add_fetcher(self.channels[id].session.connection);

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use warren_routing::{Bindings, ExchangeKind, Table};
-use warren_storage::DefinitionId;
+use warren_storage::{DefinitionId, QueueId};
 
 use super::{
     Arguments, Command, Destination, ExchangeDefinition, Origin, VhostKey, check_name_length,
 };
 use crate::broker::Broker;
+use crate::delay::Owner;
 use crate::error::BrokerError;
 use crate::policy::AppliedPolicies;
 use crate::statistics::{Routing, Tally};
@@ -39,6 +40,8 @@ pub(crate) struct Exchange {
     pub definition: ExchangeDefinition,
     pub vhost: VhostKey,
     pub alternate: Option<String>,
+    /// Where a delayed exchange keeps its messages.
+    pub delay_line: Option<QueueId>,
     pub policies: AppliedPolicies,
     pub bindings: Bindings<Destination>,
     pub routing: Routing,
@@ -91,8 +94,14 @@ impl Broker {
         }
         check_name_length("exchange name", &definition.name)?;
         let key = self.add_exchange(vhost, definition.clone())?;
-        if definition.durable {
-            let id = self.keep(origin, None, &Command::DeclareExchange(definition.clone()));
+        let command = Command::DeclareExchange(definition.clone());
+        if definition.kind == ExchangeKind::DelayedMessage {
+            // Its definition is its line's metadata, so neither can outlive the other.
+            let line = self.keep_queue(origin, definition.durable.then_some(&command));
+            self.definitions.exchanges[key].delay_line = Some(line);
+            self.delay_lines.add(line, Owner::Exchange(key));
+        } else if definition.durable {
+            let id = self.keep(origin, None, &command);
             self.definitions.exchanges[key].id = Some(id);
         }
         Ok(())
@@ -128,6 +137,10 @@ impl Broker {
             let by_name = &mut self.definitions.vhosts[exchange.vhost].exchanges;
             by_name.remove(&exchange.definition.name);
             self.discard(exchange.id);
+            if let Some(line) = exchange.delay_line {
+                self.remove_delay_line(line);
+                self.note_stored_change();
+            }
         }
     }
 
@@ -140,6 +153,7 @@ impl Broker {
         let key = self.definitions.exchanges.insert(Exchange {
             vhost,
             alternate: definition.alternate()?.map(str::to_owned),
+            delay_line: None,
             policies: AppliedPolicies::default(),
             bindings: Bindings::new(definition.kind, &definition.arguments)?,
             routing: Routing::default(),

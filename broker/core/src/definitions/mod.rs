@@ -34,6 +34,7 @@ pub use parameters::Parameter;
 use policies::Policies;
 pub use quotas::LimitHolder;
 use quotas::Quotas;
+pub(crate) use stored::encode_retry_line;
 pub use view::{BindingEnds, ExchangeView, VhostView};
 
 use crate::broker::Broker;

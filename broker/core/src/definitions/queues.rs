@@ -1,6 +1,6 @@
 //! Adding and removing queues.
 
-use super::{Command, Destination, Origin, QueueDefinition, check_name_length, stored};
+use super::{Command, Destination, Origin, QueueDefinition, check_name_length};
 use crate::broker::Broker;
 use crate::error::BrokerError;
 use crate::queue::{Queue, QueueKey, Settings};
@@ -30,16 +30,8 @@ impl Broker {
             self.check_queue_limit(vhost_key, &definition)?;
         }
 
-        let id = match origin {
-            Origin::Queue(id) => id,
-            _ if definition.is_stored() => {
-                let metadata = stored::encode(&Command::DeclareQueue(definition.clone()));
-                let id = self.store.create_queue(true, &metadata);
-                self.note_stored_change();
-                id
-            }
-            _ => self.store.create_queue(false, &[]),
-        };
+        let command = Command::DeclareQueue(definition.clone());
+        let id = self.keep_queue(origin, definition.is_stored().then_some(&command));
         self.store.set_mode(id, settings.mode);
         let name = definition.name.clone();
         let queue = Queue::new(id, vhost_key, definition, settings, self.clock.monotonic);
@@ -68,6 +60,9 @@ impl Broker {
             self.connections[owner].exclusive_queues.remove(&key);
         }
         self.store.delete_queue(queue.id);
+        if let Some(line) = queue.retry_line {
+            self.remove_delay_line(line);
+        }
         if queue.definition.is_stored() {
             self.note_stored_change();
         }

@@ -11,7 +11,14 @@ const FORMAT_VERSION: u8 = 1;
 /// Where a queue is served when damage has destroyed its definition.
 const RECOVERY_VHOST: &str = "/";
 
-pub(super) fn encode(command: &Command) -> Vec<u8> {
+/// Stands where a command's variant would, in the metadata of a queue's line of retry timers.
+const RETRY_LINE: u8 = 0x7F;
+
+pub(crate) fn encode_retry_line(owner: QueueId) -> Vec<u8> {
+    postcard::to_extend(&owner, vec![FORMAT_VERSION, RETRY_LINE]).expect("ids can be encoded")
+}
+
+fn encode(command: &Command) -> Vec<u8> {
     postcard::to_extend(command, vec![FORMAT_VERSION]).expect("commands can always be encoded")
 }
 
@@ -68,6 +75,20 @@ impl Broker {
         id
     }
 
+    /// Makes a queue in the store, unless it has just been read from there. It is durable if it has
+    /// a `command` to be restored by.
+    pub(super) fn keep_queue(&mut self, origin: Origin, command: Option<&Command>) -> QueueId {
+        match (origin, command) {
+            (Origin::Queue(id), _) => id,
+            (_, Some(command)) => {
+                let id = self.store.create_queue(true, &encode(command));
+                self.note_stored_change();
+                id
+            }
+            (_, None) => self.store.create_queue(false, &[]),
+        }
+    }
+
     pub(super) fn discard(&mut self, id: Option<DefinitionId>) {
         if let Some(id) = id {
             self.store.undefine(id);
@@ -81,15 +102,18 @@ impl Broker {
 
     pub(crate) fn restore(&mut self) -> Result<(), RestoreError> {
         // Everything is decoded first, so that a newer format is refused before anything changes.
-        let mut commands = Vec::new();
+        let (mut commands, mut retry_lines) = (Vec::new(), Vec::new());
         for (id, blob) in self.store.definitions() {
             commands.push((Origin::Definition(id), decode(blob)?));
         }
         for (id, blob) in self.store.queues() {
-            let command = if blob.is_empty() {
-                nameless_queue(id)
-            } else {
-                decode(blob)?
+            let command = match blob {
+                [] => nameless_queue(id),
+                [FORMAT_VERSION, RETRY_LINE, owner @ ..] => {
+                    retry_lines.push((id, postcard::from_bytes(owner)?));
+                    continue;
+                }
+                _ => decode(blob)?,
             };
             commands.push((Origin::Queue(id), command));
         }
@@ -106,6 +130,7 @@ impl Broker {
                 (Err(error), _) => return Err(RestoreError::Queue(error)),
             }
         }
+        self.restore_retry_lines(retry_lines);
         Ok(())
     }
 

@@ -30,6 +30,8 @@ pub struct ExchangeView<'a> {
     pub policies: &'a AppliedPolicies,
     /// What clients have published to it.
     pub routing: Trend<'a, Routing>,
+    /// How many messages it holds, if it is a delayed exchange.
+    pub delayed: Option<u64>,
 }
 
 /// An exchange, and a queue or exchange that it has bindings to.
@@ -131,6 +133,7 @@ impl Broker {
             definition: &exchange.definition,
             policies: &exchange.policies,
             routing: self.statistics.trend(exchange.routing, &exchange.tally),
+            delayed: exchange.delay_line.map(|line| self.store.depth(line).ready),
         })
     }
 

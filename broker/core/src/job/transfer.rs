@@ -84,7 +84,8 @@ impl Broker {
             return Ok(false);
         }
         let handling = self.handling_after_move(message, &properties);
-        Ok(self.enqueue(&route.queues, payload, handling).is_ok())
+        Ok(self.hold_delayed(&route.delays, payload).is_ok()
+            && self.enqueue(&route.queues, payload, handling).is_ok())
     }
 
     /// A move neither extends a message's life nor makes a durable message transient.

@@ -5,6 +5,7 @@ mod named;
 mod properties;
 
 use bytes::Bytes;
+use warren_routing::Value;
 use warren_storage::{Content, Message};
 
 pub use envelope::Envelope;
@@ -64,6 +65,18 @@ impl<'a> Payload<'a> {
     pub(crate) fn parse(self) -> Option<(Envelope<'a>, Properties<'a>)> {
         let envelope = self.envelope()?;
         Some((envelope, Properties::parse(envelope.properties())?))
+    }
+
+    /// A copy of the encoded envelope in which one header is set.
+    pub(crate) fn envelope_with_header(self, name: &str, value: Value) -> Option<Vec<u8>> {
+        let (envelope, properties) = self.parse()?;
+        let mut headers = properties.headers().to_table();
+        headers.insert(name, value);
+        let mut fields = Vec::new();
+        headers.encode_fields(&mut fields);
+        let mut out = self.envelope[..self.envelope.len() - envelope.properties().len()].to_vec();
+        properties.write_changed(&mut out, &[(Property::Headers, Some(&fields))]);
+        Some(out)
     }
 
     #[inline]

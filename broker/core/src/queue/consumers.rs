@@ -52,6 +52,8 @@ pub(crate) struct Consumer {
     pub(super) queue: QueueKey,
     pub(super) exclusive: bool,
     pub(super) arguments: Table,
+    /// Its own limit on how long a delivery may stay unsettled.
+    pub timeout_ms: Option<u64>,
 }
 
 impl Broker {
@@ -81,6 +83,7 @@ impl Broker {
             resource,
         };
         let priority = arguments.integer("x-priority")?.unwrap_or(0);
+        let timeout_ms = arguments.count("x-consumer-timeout")?;
         let first = queue.consumers.first().map(|&first| &self.consumers[first]);
         let is_single = queue.settings.single_active_consumer;
         if first.is_some_and(|first| first.exclusive)
@@ -100,6 +103,7 @@ impl Broker {
                 outstanding: 0,
             },
             standing: Standing::Standby,
+            timeout_ms,
             queue: key,
             exclusive: request.exclusive,
             arguments: request.arguments.clone(),
@@ -155,11 +159,11 @@ impl Broker {
         }
     }
 
-    /// Notes that one of a consumer's deliveries is settled. The consumer may have ended.
+    /// Notes that some of a consumer's deliveries are settled. The consumer may have ended.
     #[inline]
-    pub(crate) fn credit_consumer(&mut self, id: ConsumerId) {
+    pub(crate) fn credit_consumer(&mut self, id: ConsumerId, count: u64) {
         if let Some(consumer) = self.consumers.get_mut(id) {
-            consumer.prefetch.outstanding -= 1;
+            consumer.prefetch.outstanding -= count;
             if consumer.standing == Standing::AtPrefetch {
                 self.resume_consumer(id);
             }

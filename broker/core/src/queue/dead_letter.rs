@@ -4,7 +4,6 @@
 //! the message in exactly one place. It never recurses: a target that overflows in turn is only
 //! touched, and makes its own moves when it is tended.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use crate::broker::Broker;
 use crate::definitions::ExchangeKey;
 use crate::message::{Handling, Payload, Properties};
 use crate::route::Route;
+use crate::span::{Span, SpanQueue};
 
 /// How long a move that could not be made waits to be tried again.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ const REFUSALS_MAX: usize = 2048;
 /// Messages that the store counts as taken, and that wait to be moved.
 #[derive(Default)]
 pub(super) struct Condemned {
-    due: VecDeque<(MessageId, Reason)>,
+    due: SpanQueue<Reason>,
     postponed: Vec<(MessageId, Reason)>,
     retry_at: Duration,
 }
@@ -52,10 +52,21 @@ impl Queue {
             .is_some_and(|settings| settings.at_least_once)
     }
 
+    /// Lists taken messages to be moved or dropped when the queue is next tended.
+    pub fn condemn_later(&mut self, messages: Span, reason: Reason) {
+        self.condemned.due.push(messages, reason);
+    }
+
+    /// Whether so many wait to be moved that no more should be taken for that.
+    #[inline]
+    pub(super) fn has_moves_pending(&self) -> bool {
+        self.condemned.due.len() >= POSTPONED_MAX as u64
+    }
+
     /// Drops a taken message, or lists it to be moved when the queue is next tended.
-    pub(super) fn condemn(&mut self, store: &mut Store, message: MessageId, reason: Reason) {
+    pub fn condemn(&mut self, store: &mut Store, message: MessageId, reason: Reason) {
         if self.settings.dead_letter.is_some() {
-            self.condemned.due.push_back((message, reason));
+            self.condemn_later(Span::of(message), reason);
         } else {
             store.remove(self.id, message);
             self.counters.dropped += 1;
@@ -64,11 +75,6 @@ impl Queue {
 }
 
 impl Broker {
-    pub(crate) fn condemn(&mut self, key: QueueKey, message: MessageId, reason: Reason) {
-        self.queues[key].condemn(&mut self.store, message, reason);
-        self.touch(key);
-    }
-
     /// Moves a rejected message within the present batch, if it can be. Returns whether it has left.
     pub(crate) fn move_rejected(&mut self, key: QueueKey, message: &Message) -> bool {
         let is_moved = self.queues.contains_key(key)
@@ -85,29 +91,28 @@ impl Broker {
     pub(super) fn move_condemned(&mut self, key: QueueKey, step: &mut Step) {
         let condemned = &mut self.queues[key].condemned;
         if condemned.retry_at <= self.clock.monotonic {
-            condemned.due.extend(condemned.postponed.drain(..));
+            for (message, reason) in condemned.postponed.drain(..) {
+                condemned.due.push(Span::of(message), reason);
+            }
         }
         while !step.is_spent()
-            && let Some(&(message, reason)) = self.queues[key].condemned.due.front()
+            && let Some((message, reason)) = self.queues[key].condemned.due.front()
         {
             match self.discard_message(key, message, reason, step) {
                 Progress::Gone => {}
                 Progress::Waiting => break,
                 Progress::Kept => self.postpone(key, message, reason),
             }
-            self.queues[key].condemned.due.pop_front();
+            self.queues[key].condemned.due.pop();
         }
-        let condemned = &mut self.queues[key].condemned;
-        if condemned.due.is_empty() {
-            condemned.due.shrink_to_fit();
-        }
+        let condemned = &self.queues[key].condemned;
         if !condemned.postponed.is_empty() {
             let retry_at = condemned.retry_at;
             self.touch_at(key, retry_at);
         }
     }
 
-    /// Drops or moves a ready message at the head of its priority. Returns whether it has left.
+    /// Drops or moves a ready message that is due or at the head of its priority. Returns whether it has left.
     pub(super) fn discard_head(
         &mut self,
         key: QueueKey,
@@ -120,8 +125,9 @@ impl Broker {
             Progress::Waiting => false,
             Progress::Kept => {
                 let queue = &self.queues[key];
-                let is_set_aside = queue.condemned.postponed.len() + queue.condemned.due.len()
-                    < POSTPONED_MAX
+                let is_set_aside = queue.condemned.postponed.len()
+                    + queue.condemned.due.len() as usize
+                    <= POSTPONED_MAX
                     && matches!(self.store.head(queue.id), Fetch::Ready(head) if head.id == message)
                     && matches!(self.store.take(queue.id), Fetch::Ready(_));
                 if is_set_aside {
@@ -243,6 +249,8 @@ impl Broker {
             return Err(Kept);
         }
 
+        self.hold_delayed(&route.delays, payload)
+            .map_err(|_| Kept)?;
         self.enqueue(&open, payload, Handling::new(&properties, None))
             .map_err(|_| Kept)?;
         self.deliver_replies(&route.replies, payload);

@@ -4,10 +4,11 @@ use warren_access::Access;
 use warren_storage::{Fetch, Message, Store};
 
 use super::consumers::Standing;
+use super::returns::with_delivery_count;
 use super::schedule::Step;
 use super::{ConsumerId, Queue, QueueKey, Reason};
 use crate::broker::Broker;
-use crate::channel::{Channel, ChannelId, Held};
+use crate::channel::{Channel, ChannelId, Source};
 use crate::connection::ConnectionId;
 use crate::encoder::{Delivery, Notice};
 use crate::error::BrokerError;
@@ -50,6 +51,12 @@ impl Queue {
         step: &mut Step,
     ) -> Fetch<Message> {
         while !step.is_spent() {
+            // Or a consumer would turn a whole expired backlog into taken messages.
+            if self.has_moves_pending()
+                && matches!(store.head(self.id), Fetch::Ready(head) if self.expiry_ms(&head) < cutoff_ms)
+            {
+                break;
+            }
             step.spend(1);
             let is_done = |message: &Message| {
                 auto_ack
@@ -59,6 +66,9 @@ impl Queue {
             match store.take_and_remove_if(self.id, is_done) {
                 Fetch::Ready(message) if self.expiry_ms(&message.head) < cutoff_ms => {
                     self.condemn(store, message.head.id, Reason::Expired);
+                }
+                Fetch::Ready(message) if message.head.returns > 0 => {
+                    return Fetch::Ready(with_delivery_count(message));
                 }
                 other => return other,
             }
@@ -121,12 +131,15 @@ impl Broker {
                 continue;
             };
             if !auto_ack {
-                let held = Held {
+                let timeout_ms = queue.settings.consumer_timeout_ms;
+                let source = Source {
                     queue: key,
-                    message: message.head.id,
                     consumer: None,
+                    deadline: self
+                        .timeouts
+                        .arm(id, channel, timeout_ms, self.clock.monotonic),
                 };
-                channel.unacked.push(delivery.tag, held);
+                channel.unacked.push(delivery.tag, message.head.id, source);
             }
             let remaining = self.store.depth(queue.id).ready;
             self.notify(
@@ -167,6 +180,17 @@ impl Broker {
         let consumer = &mut self.consumers[id];
         let channel = &mut self.channels[consumer.channel];
         let connection = &mut self.connections[channel.session.connection];
+        let timeout_ms = consumer.timeout_ms.or(queue.settings.consumer_timeout_ms);
+        let source = Source {
+            queue: key,
+            consumer: Some(id),
+            deadline: self.timeouts.arm(
+                consumer.channel,
+                channel,
+                timeout_ms,
+                self.clock.monotonic,
+            ),
+        };
         consumer.standing = loop {
             if !consumer.auto_ack && consumer.prefetch.is_full() {
                 break Standing::AtPrefetch;
@@ -192,12 +216,7 @@ impl Broker {
             });
             connection.bell.ring();
             if !consumer.auto_ack {
-                let held = Held {
-                    queue: key,
-                    message: message.head.id,
-                    consumer: Some(id),
-                };
-                channel.unacked.push(delivery.tag, held);
+                channel.unacked.push(delivery.tag, message.head.id, source);
                 channel.shared_prefetch.outstanding += 1;
                 consumer.prefetch.outstanding += 1;
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use warren_storage::Fetch;
+use warren_storage::{Due, Fetch};
 
 use super::schedule::Step;
 use super::{Overflow, QueueKey, Reason};
@@ -15,7 +15,7 @@ impl Broker {
         self.queues.get(key).is_some_and(|queue| {
             queue.settings.overflow != Overflow::DropHead && {
                 let depth = self.store.depth(queue.id);
-                let count = count + depth.ready + queue.returning.len() as u64;
+                let count = count + depth.ready + queue.returning.len();
                 queue
                     .settings
                     .is_exceeded_by(count, body_bytes + depth.ready_body_bytes)
@@ -23,19 +23,37 @@ impl Broker {
         })
     }
 
-    /// Discards from the head of each priority what is due by `cutoff_ms`, and sets a timer for
-    /// what is not.
+    /// Discards what is due by `cutoff_ms`, and sets a timer for what is not.
     pub(super) fn expire(&mut self, key: QueueKey, cutoff_ms: u64, step: &mut Step) {
         let queue = &mut self.queues[key];
-        let id = queue.id;
         if queue.may_hold_expirations {
-            let depth = self.store.depth(id);
-            queue.may_hold_expirations = depth.ready + depth.taken > 0;
+            let depth = self.store.depth(queue.id);
+            queue.may_hold_expirations = depth.ready + depth.taken + depth.parked > 0;
         }
-        if !queue.may_hold_expirations && queue.settings.message_ttl_ms.is_none() {
-            return;
+        if queue.may_hold_expirations {
+            self.expire_by_deadline(key, cutoff_ms, step);
         }
-        let mut previous = None;
+        if let Some(ttl_ms) = self.queues[key].settings.message_ttl_ms {
+            self.expire_by_age(key, cutoff_ms, ttl_ms, step);
+        }
+    }
+
+    /// A message with an expiration of its own may be anywhere in the queue.
+    fn expire_by_deadline(&mut self, key: QueueKey, cutoff_ms: u64, step: &mut Step) {
+        let queue = &self.queues[key];
+        let (id, with_body) = (queue.id, queue.settings.dead_letter.is_some());
+        while !step.is_spent() {
+            match self.store.due(id, cutoff_ms, with_body) {
+                Due::Now(head) if self.discard_head(key, head.id, Reason::Expired, step) => {}
+                Due::At(wall_ms) => return self.touch_at(key, self.clock.time_of(wall_ms)),
+                Due::Now(_) | Due::Loading | Due::Never => return,
+            }
+        }
+    }
+
+    /// Under the queue's own time to live, the head of each priority is the next to go.
+    fn expire_by_age(&mut self, key: QueueKey, cutoff_ms: u64, ttl_ms: u64, step: &mut Step) {
+        let (id, mut previous) = (self.queues[key].id, None);
         loop {
             let is_lower = |&priority: &u8| previous.is_none_or(|previous| priority < previous);
             let Some(priority) = self.store.priorities(id).find(is_lower) else {
@@ -45,13 +63,9 @@ impl Broker {
             while !step.is_spent()
                 && let Fetch::Ready(head) = self.store.head_at(id, priority)
             {
-                let expiry_ms = self.queues[key].expiry_ms(&head);
+                let expiry_ms = head.enqueued_ms + ttl_ms;
                 if expiry_ms > cutoff_ms {
-                    if expiry_ms < u64::MAX {
-                        let wait =
-                            Duration::from_millis(expiry_ms.saturating_sub(self.clock.wall_ms));
-                        self.touch_at(key, self.clock.monotonic + wait);
-                    }
+                    self.touch_at(key, self.clock.time_of(expiry_ms));
                     break;
                 }
                 if !self.discard_head(key, head.id, Reason::Expired, step) {

@@ -6,16 +6,16 @@ mod death;
 mod dispatch;
 mod limits;
 mod reply;
+mod returns;
 mod rotation;
 mod schedule;
 mod settings;
 mod view;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
-use warren_storage::{Head, MessageId, QueueId, Store};
+use warren_storage::{Head, QueueId, Store};
 
 pub(crate) use consumers::Consumer;
 pub use consumers::{ConsumerId, Subscription};
@@ -23,6 +23,7 @@ use dead_letter::Condemned;
 pub(crate) use death::Reason;
 pub use dispatch::Fetched;
 pub(crate) use reply::{REPLY_QUEUE, ReplyConsumer, is_reply_name};
+pub(crate) use returns::Return;
 use rotation::Rotation;
 use schedule::Slot;
 pub(crate) use schedule::{BYTES_PER_UNIT, MOVE_UNITS, Schedule, Step};
@@ -33,6 +34,7 @@ use crate::broker::Broker;
 use crate::connection::ConnectionId;
 use crate::definitions::{ExchangeKey, QueueDefinition, VhostKey};
 use crate::policy::AppliedPolicies;
+use crate::span::SpanQueue;
 use crate::statistics::{Deliveries, Tally, Traffic};
 
 slotmap::new_key_type! {
@@ -92,7 +94,11 @@ pub(crate) struct Queue {
     fetchers: Vec<ConnectionId>,
 
     /// Deliveries on their way back. Nothing is delivered until they are in place, to keep order.
-    pub returning: VecDeque<MessageId>,
+    pub returning: SpanQueue<Return>,
+    /// Deliveries that were acknowledged in bulk, and are still to be removed.
+    pub acknowledged: SpanQueue<()>,
+    /// The timers of the messages that are parked for a retry.
+    pub retry_line: Option<QueueId>,
     condemned: Condemned,
     /// False only when no message in the queue has an expiration of its own.
     may_hold_expirations: bool,
@@ -124,7 +130,9 @@ impl Queue {
             consumers: Vec::new(),
             rotation: Rotation::default(),
             fetchers: Vec::new(),
-            returning: VecDeque::new(),
+            returning: SpanQueue::default(),
+            acknowledged: SpanQueue::default(),
+            retry_line: None,
             condemned: Condemned::default(),
             may_hold_expirations: true,
             arrivals: 0,
@@ -139,11 +147,14 @@ impl Queue {
     }
 
     pub fn purge(&mut self, store: &mut Store) -> u64 {
-        let returning = std::mem::take(&mut self.returning);
-        for &message in &returning {
+        let returning = self.returning.len();
+        while let Some((message, _)) = self.returning.pop() {
             store.remove(self.id, message);
         }
-        returning.len() as u64 + store.purge(self.id)
+        if let Some(line) = self.retry_line {
+            store.purge(line);
+        }
+        returning + store.purge(self.id)
     }
 
     /// When a message expires: by its own time to live or the queue's, whichever is sooner.
@@ -164,7 +175,7 @@ impl Broker {
         let queue = &self.queues[key];
         QueueStatus {
             name: queue.definition.name.clone(),
-            ready: self.store.depth(queue.id).ready + queue.returning.len() as u64,
+            ready: self.store.depth(queue.id).ready + queue.returning.len(),
             consumers: queue.consumers.len(),
             counters: queue.counters,
         }

@@ -63,7 +63,7 @@ pub(crate) struct Schedule {
     touched: VecDeque<QueueKey>,
     backlog: VecDeque<QueueKey>,
     timers: BTreeSet<(Duration, QueueKey)>,
-    /// Queues whose dead-lettering waits for the store's credit.
+    /// Queues whose dead letters or retries wait for the store's credit.
     pub(super) awaiting_credit: FxHashSet<QueueKey>,
 }
 
@@ -103,6 +103,12 @@ impl Broker {
         }
     }
 
+    pub(crate) fn touch_awaiting_credit(&mut self) {
+        for key in mem::take(&mut self.schedule.awaiting_credit) {
+            self.touch(key);
+        }
+    }
+
     pub(crate) fn run_touched_queues(&mut self) {
         let mut spent_units = 0;
         while spent_units < ROUND_UNITS
@@ -123,9 +129,7 @@ impl Broker {
             self.touch(key);
         }
         if !self.schedule.awaiting_credit.is_empty() && self.has_credit() {
-            for key in mem::take(&mut self.schedule.awaiting_credit) {
-                self.touch(key);
-            }
+            self.touch_awaiting_credit();
         }
         let had_work = !self.schedule.touched.is_empty() || !self.schedule.backlog.is_empty();
         let mut spent_units = 0;
@@ -159,17 +163,21 @@ impl Broker {
         let [before, delivering, after] = &mut steps;
         let now_ms = self.clock.wall_ms;
 
-        self.put_back_returning(key, before);
+        self.finish_settlements(key, before);
         // A time to live of 0 allows delivery on arrival, so what is due just now gets its chance.
         self.expire(key, now_ms.saturating_sub(1), before);
-        if !before.is_spent() {
+        if !before.is_spent() && self.queues[key].returning.is_empty() {
             self.dispatch(key, delivering);
             if !delivering.is_spent() {
                 self.expire(key, now_ms, after);
                 self.trim(key, after);
             }
         }
+        let was_held_up = self.queues[key].has_moves_pending();
         self.move_condemned(key, after);
+        if was_held_up && !self.queues[key].has_moves_pending() {
+            self.touch(key);
+        }
         self.wake_fetchers(key);
 
         if steps.iter().any(Step::is_spent)
@@ -179,18 +187,5 @@ impl Broker {
         }
         self.expire_if_unused(key);
         VISIT_UNITS + steps.iter().map(|step| step.spent_units).sum::<usize>()
-    }
-
-    fn put_back_returning(&mut self, key: QueueKey, step: &mut Step) {
-        let queue = &mut self.queues[key];
-        while !step.is_spent()
-            && let Some(message) = queue.returning.pop_front()
-        {
-            self.store.requeue(queue.id, message);
-            step.spend(1);
-        }
-        if queue.returning.is_empty() {
-            queue.returning.shrink_to_fit();
-        }
     }
 }

@@ -3,6 +3,7 @@
 use warren_routing::Table;
 use warren_storage::Mode;
 
+use super::returns::ReturnSettings;
 use crate::definitions::{Arguments, QueueDefinition};
 use crate::error::{BrokerError, refuse};
 use crate::message::TTL_MS_MAX;
@@ -21,7 +22,7 @@ enum Scope {
 
 /// The arguments that mean something to RabbitMQ, in the order in which it compares them. A
 /// redeclaration must agree on each. Any other argument is the application's own.
-const KNOWN_ARGUMENTS: [(&str, Scope); 21] = [
+const KNOWN_ARGUMENTS: [(&str, Scope); 24] = [
     ("x-expires", Scope::All),
     ("x-message-ttl", Scope::All),
     (DEAD_LETTER_EXCHANGE, Scope::All),
@@ -41,18 +42,14 @@ const KNOWN_ARGUMENTS: [(&str, Scope); 21] = [
         "x-quorum-initial-group-size",
         Scope::Only(QueueType::Quorum),
     ),
-    ("x-delivery-limit", Scope::Only(QueueType::Quorum)),
+    ("x-delivery-limit", Scope::All),
     ("x-max-age", Scope::Streams),
     ("x-stream-max-segment-size-bytes", Scope::Streams),
     ("x-initial-cluster-size", Scope::Streams),
     ("x-queue-leader-locator", Scope::All),
-];
-
-/// Applications that set these still run, and the log says that they have no effect.
-const UNENFORCED_ARGUMENTS: [&str; 3] = [
-    "x-delivery-limit",
-    "x-consumer-timeout",
-    "x-delayed-retry-type",
+    ("x-delayed-retry-type", Scope::All),
+    ("x-delayed-retry-min", Scope::All),
+    ("x-delayed-retry-max", Scope::All),
 ];
 
 /// A value of `x-queue-type`.
@@ -109,6 +106,10 @@ pub(crate) struct Settings {
     pub priority_max: u8,
     pub single_active_consumer: bool,
     pub dead_letter: Option<Box<DeadLetterSettings>>,
+    /// `None` if returns are not counted.
+    pub returns: Option<Box<ReturnSettings>>,
+    /// How long a delivery may stay unsettled.
+    pub consumer_timeout_ms: Option<u64>,
 }
 
 impl Settings {
@@ -150,7 +151,7 @@ impl Settings {
         }
         let priority_max = arguments.bounded("x-max-priority", 255, "max_value_exceeded")?;
         let overflow = parse_overflow(arguments)?;
-        let settings = Self {
+        Ok(Self {
             is_always_persistent: queue_type == QueueType::Quorum,
             expires_ms,
             message_ttl_ms: arguments.bounded("x-message-ttl", TTL_MS_MAX, "value_too_large")?,
@@ -163,13 +164,9 @@ impl Settings {
             single_active_consumer: arguments
                 .boolean("x-single-active-consumer")?
                 .unwrap_or(false),
-        };
-        for name in UNENFORCED_ARGUMENTS {
-            if definition.arguments.get(name).is_some() {
-                tracing::warn!(queue = ?definition.name, "the argument {name} is not enforced");
-            }
-        }
-        Ok(settings)
+            returns: ReturnSettings::parse(arguments, queue_type == QueueType::Quorum)?,
+            consumer_timeout_ms: arguments.count("x-consumer-timeout")?,
+        })
     }
 
     #[inline]
@@ -232,7 +229,6 @@ fn check_remaining_arguments(arguments: Arguments<'_>) -> Result<(), BrokerError
     ] {
         arguments.count(name)?;
     }
-    arguments.integer("x-delivery-limit")?;
     arguments.text("x-queue-leader-locator")?;
     match arguments.count("x-queue-version")? {
         None | Some(1 | 2) => Ok(()),

@@ -78,11 +78,13 @@ pub struct ConsumerView<'a> {
 
 impl Queue {
     pub(crate) fn traffic(&self, store: &Store) -> Traffic {
-        let (depth, returning) = (store.depth(self.id), self.returning.len() as u64);
+        let (depth, returning) = (store.depth(self.id), self.returning.len());
         Traffic {
             backlog: Backlog {
                 ready: depth.ready + returning,
-                unacknowledged: depth.taken.saturating_sub(returning),
+                unacknowledged: depth
+                    .taken
+                    .saturating_sub(returning + self.acknowledged.len()),
                 parked: depth.parked,
                 ready_bytes: depth.ready_body_bytes,
                 unacknowledged_bytes: depth.taken_body_bytes,
