@@ -56,8 +56,8 @@ impl Code {
 
 /// Displays as the reply text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Exception {
-    pub code: Code,
+pub struct Exception {
+    pub(crate) code: Code,
     explanation: String,
 }
 

@@ -9,3 +9,6 @@ mod exception;
 mod wire;
 
 pub use connection::{Connection, Peer, Status};
+pub use exception::Exception;
+pub use wire::decode::ContentHeader;
+pub use wire::{MethodId, frame};

@@ -31,13 +31,17 @@ impl<'a> Publish<'a> {
 
 /// The payload of a content header frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct ContentHeader<'a> {
+pub struct ContentHeader<'a> {
+    /// The class of the method that the content belongs to.
     pub class: u16,
+    /// The size of the body frames' payloads, together.
     pub body_bytes: u64,
+    /// The flags that say which properties are present, then those properties.
     pub properties: &'a [u8],
 }
 
 impl<'a> ContentHeader<'a> {
+    /// Gives `None` if the payload is too short.
     #[inline]
     pub fn parse(payload: &'a [u8]) -> Option<Self> {
         let (&[c0, c1, _, _, body_bytes @ ..], properties) = payload.split_first_chunk::<12>()?;

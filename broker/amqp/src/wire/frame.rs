@@ -3,27 +3,37 @@
 use super::MethodId;
 use crate::exception::{Code, Exception};
 
-pub(crate) const METHOD: u8 = 1;
-pub(crate) const HEADER: u8 = 2;
-pub(crate) const BODY: u8 = 3;
-pub(crate) const HEARTBEAT: u8 = 8;
-pub(crate) const END: u8 = 0xCE;
+/// The type of a method frame.
+pub const METHOD: u8 = 1;
+/// The type of a content header frame.
+pub const HEADER: u8 = 2;
+/// The type of a body frame.
+pub const BODY: u8 = 3;
+/// The type of a heartbeat.
+pub const HEARTBEAT: u8 = 8;
+/// The last byte of every frame.
+pub const END: u8 = 0xCE;
 
-pub(crate) const HEAD_BYTES: usize = 7;
-pub(crate) const OVERHEAD_BYTES: usize = HEAD_BYTES + 1;
+/// The size of an encoded [`Head`].
+pub const HEAD_BYTES: usize = 7;
+/// The size of a frame without its payload.
+pub const OVERHEAD_BYTES: usize = HEAD_BYTES + 1;
 pub(crate) const HEARTBEAT_FRAME: [u8; OVERHEAD_BYTES] = [HEARTBEAT, 0, 0, 0, 0, 0, 0, END];
 
 /// What precedes a frame's payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Head {
+pub struct Head {
+    /// The frame's type.
     pub kind: u8,
+    /// Its channel, or 0 for the connection itself.
     pub channel: u16,
+    /// The size of its payload.
     pub payload_bytes: usize,
 }
 
 impl Head {
     #[inline]
-    pub fn parse(input: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(input: &[u8]) -> Option<Self> {
         let &[kind, c0, c1, l0, l1, l2, l3] = input.first_chunk()?;
         Some(Self {
             kind,
@@ -32,6 +42,7 @@ impl Head {
         })
     }
 
+    /// As it is on the wire.
     #[inline]
     pub fn to_bytes(self) -> [u8; HEAD_BYTES] {
         let [c0, c1] = self.channel.to_be_bytes();
@@ -41,7 +52,7 @@ impl Head {
 
     /// Like RabbitMQ, this lets pass a client that leaves the frame's own bytes out of the limit.
     #[inline]
-    pub fn check_size(self, frame_bytes_max: usize) -> Result<(), Exception> {
+    pub(crate) fn check_size(self, frame_bytes_max: usize) -> Result<(), Exception> {
         if self.payload_bytes > frame_bytes_max {
             let (size, limit) = (self.payload_bytes, frame_bytes_max - OVERHEAD_BYTES);
             return Err(self.fault(format_args!("{{frame_too_large,{size},{limit}}}")));
@@ -50,7 +61,7 @@ impl Head {
     }
 
     #[inline]
-    pub fn check_end(self, byte: u8) -> Result<(), Exception> {
+    pub(crate) fn check_end(self, byte: u8) -> Result<(), Exception> {
         if byte != END {
             return Err(self.fault(format_args!("{{invalid_frame_end_marker,{byte}}}")));
         }
@@ -58,15 +69,17 @@ impl Head {
     }
 
     #[cold]
-    pub fn fault(self, cause: impl std::fmt::Display) -> Exception {
+    pub(crate) fn fault(self, cause: impl std::fmt::Display) -> Exception {
         Code::FrameError.because(format!("type {}: {cause}", self.kind))
     }
 }
 
 /// A whole frame.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Frame<'a> {
+pub struct Frame<'a> {
+    /// Its type, channel and size.
     pub head: Head,
+    /// What lies between the head and the end byte.
     pub payload: &'a [u8],
 }
 
@@ -107,7 +120,7 @@ impl<'a> Frame<'a> {
         self.payload.get(4..).unwrap_or_default()
     }
 
-    pub fn write(self, out: &mut Vec<u8>) {
+    pub(crate) fn write(self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.head.to_bytes());
         out.extend_from_slice(self.payload);
         out.push(END);

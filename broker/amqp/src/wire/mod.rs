@@ -5,15 +5,16 @@
 
 pub(crate) mod decode;
 pub(crate) mod encode;
-pub(crate) mod frame;
+pub mod frame;
 pub(crate) mod method;
 
 /// A method's class and its number within that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct MethodId(pub u16, pub u16);
+pub struct MethodId(pub u16, pub u16);
 
 pub(crate) const BASIC_CLASS: u16 = 60;
 
+#[allow(missing_docs, reason = "the constants have the protocol's names")]
 impl MethodId {
     pub const NONE: Self = Self(0, 0);
     pub const CONNECTION_CLOSE: Self = Self(10, 50);
@@ -30,6 +31,7 @@ impl MethodId {
     pub const REJECT: Self = Self(BASIC_CLASS, 90);
     pub const NACK: Self = Self(BASIC_CLASS, 120);
 
+    /// As it starts a method frame's payload.
     #[inline]
     pub const fn to_bytes(self) -> [u8; 4] {
         ((self.0 as u32) << 16 | self.1 as u32).to_be_bytes()
