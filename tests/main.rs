@@ -15,6 +15,7 @@ mod durability;
 mod frames;
 mod full_disk;
 mod kill_loop;
+mod perf;
 mod proxy;
 mod publishers;
 mod queues;

@@ -15,6 +15,8 @@ enum Command {
     Serve(serve::Arguments),
     /// Operate a running broker, with rabbitmqctl's verbs
     Ctl(Box<warren_ctl::Arguments>),
+    /// Load any AMQP 0-9-1 broker, with PerfTest's flags
+    Perf(warren_perf::Arguments),
     /// Use the storage engine on its own
     #[command(subcommand)]
     Store(warren_store_tool::Command),
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
             }
         },
         Command::Ctl(arguments) => warren_ctl::run(*arguments, Command::command),
+        Command::Perf(arguments) => warren_perf::run(arguments),
         Command::Store(command) => warren_store_tool::run(command),
     }
 }
