@@ -19,6 +19,8 @@ pub struct Watermarks {
     pub disk_free_bytes_min: u64,
     alarms: Alarms,
     pub due: Duration,
+    /// Returning free memory takes time on a large heap, so it is not done at every measurement.
+    trim_due: Duration,
     measuring: bool,
     /// A count that grows with use, as it was at the last measurement.
     activity: u64,
@@ -36,6 +38,7 @@ impl Watermarks {
             disk_free_bytes_min: options.disk_free_limit.bytes(),
             alarms: Alarms::default(),
             due: Duration::ZERO,
+            trim_due: Duration::ZERO,
             measuring: false,
             activity: 0,
             was_busy: false,
@@ -93,7 +96,9 @@ impl Store {
         let marks = &mut self.watermarks;
         let paging_bytes = (marks.memory_bytes_max as f64 * marks.paging_ratio) as u64;
         marks.memory_bytes = (marks.memory_gauge)();
-        if marks.memory_bytes > paging_bytes.min(marks.memory_bytes_max) {
+        let is_tight = marks.memory_bytes > paging_bytes.min(marks.memory_bytes_max);
+        if is_tight && marks.trim_due <= self.now {
+            marks.trim_due = self.now + MEASURE_INTERVAL;
             // What the allocator merely keeps must not hold an alarm up.
             self.writer.release_buffers();
             disk::release_free_memory();

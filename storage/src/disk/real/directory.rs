@@ -13,6 +13,10 @@ use std::time::{Duration, Instant};
 const LOCK_WAIT_MAX: Duration = Duration::from_secs(1);
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(2);
 
+/// The log's names sort by age and only its newest files are written, so a start need not open
+/// every file of a long backlog.
+const WRITTEN_FILES_MAX: usize = 32;
+
 pub(super) struct Directory {
     path: PathBuf,
     /// Holds the lock. It is never given to io_uring, which would keep it past the process's death.
@@ -61,7 +65,9 @@ impl Directory {
     /// read the file. The request holds the open file, and a `flock` lasts until the last such
     /// reference goes, so the shared lock on every direct file marks exactly these writes.
     fn wait_for_orphaned_writes(&self) -> io::Result<()> {
-        for name in self.list(Folder::Log)? {
+        let mut names = self.list(Folder::Log)?;
+        names.sort_unstable();
+        for name in names.into_iter().rev().take(WRITTEN_FILES_MAX) {
             let path = self.file_path(Folder::Log, &name);
             // What we cannot write to, no earlier run was writing to.
             let Ok(file) = fs::File::options().read(true).write(true).open(&path) else {
