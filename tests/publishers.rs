@@ -85,6 +85,20 @@ fn transaction_takes_effect_only_on_commit() -> Outcome {
 }
 
 #[test]
+fn commit_succeeds_when_one_of_its_queues_has_gone() -> Outcome {
+    let (_broker, channel) = start();
+    channel.bound_queue("gone", "amq.fanout", "")?;
+    channel.bound_queue("kept", "amq.fanout", "")?;
+    channel.tx_select()?;
+    channel.publish("amq.fanout", "", "m")?;
+    channel.delete_queue("gone", "")?;
+    channel.queue("gone", NONE)?;
+    channel.commit()?;
+    assert_eq!((channel.depth("gone")?, channel.depth("kept")?), (0, 1));
+    Ok(())
+}
+
+#[test]
 fn transactions_and_confirms_exclude_each_other() -> Outcome {
     let (broker, channel) = start();
     channel.tx_select()?;
@@ -178,5 +192,14 @@ fn user_id_must_be_the_publishers() -> Outcome {
         channel.sync(),
         "406 PRECONDITION_FAILED - user_id property set to 'other' but authenticated user was 'guest'",
     );
+    Ok(())
+}
+
+#[test]
+fn missing_exchange_is_named_before_a_bad_property() -> Outcome {
+    let (_broker, channel) = start();
+    let properties = persistent().with_expiration("soon").finish();
+    channel.publish_with("missing", "", properties, "m")?;
+    assert_refused(channel.sync(), "404 NOT_FOUND - no exchange 'missing'");
     Ok(())
 }

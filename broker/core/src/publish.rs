@@ -86,12 +86,14 @@ impl Broker {
         let (mut payload, mut ttl_ms) = (payload, None);
         let rewritten;
         if properties.has_any(&[Headers, ReplyTo, Expiration, UserId]) {
-            self.check_user_id(channel, &properties)?;
-            ttl_ms = properties
-                .get(Expiration)
-                .map(parse_expiration)
-                .transpose()?;
-            rewritten = self.rewrite(channel, &envelope, &properties)?;
+            match self.check_properties(channel, &envelope, &properties) {
+                Ok(checked) => (rewritten, ttl_ms) = checked,
+                Err(cause) => {
+                    // Like RabbitMQ, name a fault in the address before one in the properties.
+                    self.find_route(channel, &envelope, &properties, &mut LastRoute::default())?;
+                    return Err(cause);
+                }
+            }
             if let Some(rewritten) = &rewritten {
                 payload = Payload::borrowed(rewritten, payload.body());
                 (envelope, properties) = parse(payload)?;
@@ -123,6 +125,20 @@ impl Broker {
         };
         self.channels[channel].last_route = Some(last);
         result
+    }
+
+    /// Returns the new envelope, if there is one, and the message's own time to live.
+    fn check_properties(
+        &self,
+        channel: ChannelId,
+        envelope: &Envelope<'_>,
+        properties: &Properties<'_>,
+    ) -> Result<(Option<Vec<u8>>, Option<u64>), BrokerError> {
+        let expiration = properties.get(Property::Expiration);
+        let ttl_ms = expiration.map(parse_expiration).transpose()?;
+        let rewritten = self.rewrite(channel, envelope, properties)?;
+        self.check_user_id(channel, properties)?;
+        Ok((rewritten, ttl_ms))
     }
 
     fn check_user_id(
