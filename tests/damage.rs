@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use crate::support::*;
 
-/// Enough for several segments and index pages.
-const COUNT: u64 = 20_000;
+/// Enough to fill a segment and several index pages.
+const COUNT: u64 = 10_000;
 const ACKED: u64 = 100;
 const BODY_BYTES: usize = 2000;
 

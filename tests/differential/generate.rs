@@ -176,6 +176,7 @@ impl Generator<'_> {
                     _ => method!("basic.nack", tag, self.chance(30), self.chance(50)),
                 }
             }
+            82..85 => self.oddity(),
             72..82 if state.is_transactional || self.chance(2) => {
                 method!(self.pick(&["tx.commit", "tx.commit", "tx.rollback"]))
             }
@@ -187,6 +188,78 @@ impl Generator<'_> {
                 self.pick(KEYS),
                 self.chance(30)
             ),
+        }
+    }
+
+    /// Reserved and empty names, and corners of the protocol. None changes a shared object.
+    fn oddity(&mut self) -> Method {
+        let reserved = self.pick(&["", "amq.direct", "amq.reserved"]);
+        match self.random.u8(..14) {
+            0 => method!(
+                "exchange.declare",
+                0,
+                reserved,
+                self.pick(&["direct", "topic"]),
+                self.chance(50),
+                true
+            ),
+            1 => method!("exchange.delete", 0, self.pick(&["", "amq.reserved"])),
+            2 => method!("queue.declare", 0, "amq.reserved", self.chance(50)),
+            3 => method!(
+                self.pick(&["queue.bind", "queue.unbind"]),
+                0,
+                self.queue(),
+                reserved,
+                "key"
+            ),
+            4 => method!(
+                self.pick(&["exchange.bind", "exchange.unbind"]),
+                0,
+                "",
+                self.exchange()
+            ),
+            5 => method!(
+                self.pick(&["exchange.bind", "exchange.unbind"]),
+                0,
+                self.exchange(),
+                reserved
+            ),
+            6 => method!(
+                self.pick(&["queue.bind", "queue.unbind"]),
+                0,
+                "",
+                self.exchange()
+            ),
+            7 => method!(
+                self.pick(&["basic.get", "queue.purge", "queue.delete"]),
+                0,
+                ""
+            ),
+            8 => method!(
+                self.pick(&["basic.ack", "basic.nack", "basic.reject"]),
+                0,
+                self.chance(70)
+            ),
+            9 => method!("basic.cancel", "unknown"),
+            10 => method!("channel.flow", self.chance(80)),
+            11 => method!(
+                "queue.bind",
+                0,
+                self.queue(),
+                self.exchange(),
+                "",
+                false,
+                Table::from_iter([("x-match", self.pick(&[Value::from(1), "some".into()]))])
+            ),
+            12 => method!(
+                "basic.publish",
+                0,
+                reserved,
+                "unbound",
+                self.chance(50),
+                self.chance(20)
+            ),
+            _ => method!("basic.get", 0, self.queue() + "\r\n"),
         }
     }
 
@@ -209,7 +282,7 @@ impl Generator<'_> {
                     ],
                 ),
                 ("x-max-priority", &[1.into(), 5.into()]),
-                ("x-message-ttl", &[HOUR_MS.into()]),
+                ("x-message-ttl", &[HOUR_MS.into(), HOUR_MS.into(), 0.into()]),
                 ("x-expires", &[HOUR_MS.into()]),
                 ("x-single-active-consumer", &[true.into(), false.into()]),
                 ("x-queue-mode", &["lazy".into(), "default".into()]),
@@ -218,6 +291,9 @@ impl Generator<'_> {
         let is_limited = ["x-max-length", "x-max-length-bytes"]
             .iter()
             .any(|it| arguments.get(it).is_some());
+        if is_limited && arguments.get("x-message-ttl") == Some(&0.into()) {
+            arguments.remove("x-message-ttl");
+        }
         if is_limited && !may_drop_head(&name) {
             arguments.insert(
                 "x-overflow",

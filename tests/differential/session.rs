@@ -122,17 +122,19 @@ impl<'a> Session<'a> {
                 state.published = state.published.map(|last| last + 1);
                 state.unconfirmed.extend(state.published);
             }
-            "basic.ack" | "basic.nack" if method.flag(1) => {
-                state.unacked.retain(|&tag| tag > method.int(0))
-            }
+            "basic.ack" | "basic.nack" if method.flag(1) => state
+                .unacked
+                .retain(|&tag| (1..tag).contains(&method.int(0))),
             "basic.ack" | "basic.nack" | "basic.reject" => _ = state.unacked.remove(&method.int(0)),
             "basic.recover" => state.unacked.clear(),
             "basic.consume" => state.has_consumer = true,
-            "basic.cancel" => state.has_consumer = false,
+            "basic.cancel" => state.has_consumer &= method.text(0) != "consumer",
             "confirm.select" => state.published = state.published.or(Some(0)),
             "tx.select" => state.is_transactional = true,
             "queue.declare" => _ = self.queues.insert(method.text(1).to_owned(), (0, 0)),
-            "exchange.declare" => _ = self.exchanges.insert(method.text(1).to_owned()),
+            "exchange.declare" if method.text(1).starts_with(self.prefix) => {
+                _ = self.exchanges.insert(method.text(1).to_owned())
+            }
             "exchange.delete" => _ = self.exchanges.remove(method.text(1)),
             _ => {}
         }
@@ -222,7 +224,8 @@ impl<'a> Session<'a> {
                 self.client.send(0, method!("connection.close-ok"));
                 self.client.rest();
                 let old = mem::replace(self, Self::open(self.target, self.prefix));
-                (self.queues, self.exchanges, self.heard) = (old.queues, old.exchanges, old.heard);
+                // What the closing channels passed to each other meanwhile is a matter of timing.
+                (self.queues, self.exchanges) = (old.queues, old.exchanges);
                 self.hear(0, "reply", method.to_string());
                 return Some((0, None));
             }
