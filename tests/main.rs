@@ -6,6 +6,7 @@ mod support;
 
 mod access;
 mod alarms;
+mod configuration;
 mod connections;
 mod consumers;
 mod damage;
@@ -15,6 +16,7 @@ mod durability;
 mod frames;
 mod full_disk;
 mod kill_loop;
+mod logging;
 mod perf;
 mod proxy;
 mod publishers;

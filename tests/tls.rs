@@ -230,3 +230,14 @@ fn unusable_key_is_named_at_start_up() {
     }
     assert!(!site.broker.data_directory.exists());
 }
+
+#[test]
+fn only_the_listed_cipher_suites_are_spoken() {
+    let site = Site::start("ssl_options.ciphers.1 = ECDHE-ECDSA-AES128-GCM-SHA256");
+    let log_in = |version| {
+        site.secure(site.socket(), version, None)
+            .log_in(&Login::default())
+    };
+    assert!(log_in(&TLS12).is_ok());
+    assert!(log_in(&TLS13).is_err());
+}

@@ -18,6 +18,7 @@ pub struct Broker {
     /// Where it listens, in the order of the configuration. The first is plain AMQP.
     pub ports: Vec<u16>,
     pub descriptors_max: Option<u32>,
+    pub environment: Vec<(&'static str, String)>,
 }
 
 impl Broker {
@@ -32,6 +33,7 @@ impl Broker {
             config: String::new(),
             ports: Vec::new(),
             descriptors_max: None,
+            environment: Vec::new(),
         };
         broker.configure(config);
         broker
@@ -98,12 +100,16 @@ impl Broker {
 
     /// SIGTERM, which must end in a clean exit.
     pub fn stop(&mut self) {
+        self.signal("TERM");
+        assert!(self.wait().success(), "the broker did not stop cleanly");
+    }
+
+    pub fn signal(&self, name: &str) {
         let id = self.process.as_ref().unwrap().id().to_string();
         let kill = Command::new("sh")
-            .args(["-c", "kill -TERM $0", &id])
+            .args(["-c", "kill -$0 $1", name, &id])
             .status();
         assert!(kill.unwrap().success());
-        assert!(self.wait().success(), "the broker did not stop cleanly");
     }
 
     /// Kills it, launches it again, and opens a channel.
@@ -197,6 +203,7 @@ impl Broker {
             .arg(&self.data_directory)
             .arg("--config")
             .arg(self.path("warren.conf"))
+            .envs(self.environment.clone())
             .stdout(log.try_clone().unwrap())
             .stderr(log)
             .spawn();

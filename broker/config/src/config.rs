@@ -26,6 +26,10 @@ pub struct Config {
     pub loopback_users: BTreeSet<String>,
     /// What a new data directory starts with.
     pub default_account: DefaultAccount,
+    /// The type of a queue for which neither its client nor its vhost names one.
+    pub default_queue_type: &'static str,
+    /// The name to give to the cluster at start-up.
+    pub cluster_name: Option<String>,
     /// The definitions to import at start-up.
     pub load_definitions: Option<PathBuf>,
     /// The heartbeat timeout proposed to clients. Zero proposes none.
@@ -36,6 +40,10 @@ pub struct Config {
     pub channel_max: u16,
     /// How many connections may be open at once.
     pub connection_max: Option<usize>,
+    /// How many channels may be open at once, over all connections.
+    pub node_channels_max: Option<usize>,
+    /// How many consumers one channel may have.
+    pub channel_consumers_max: Option<usize>,
     /// The largest message body.
     pub message_bytes_max: u64,
     /// How much one transaction may hold before it commits.
@@ -237,11 +245,15 @@ impl Default for Config {
                 tags: Tags::from_iter(["administrator"]),
                 permissions: Permissions::all(),
             },
+            default_queue_type: "classic",
+            cluster_name: None,
             load_definitions: None,
             heartbeat_seconds: 60,
             frame_bytes_max: 128 << 10,
             channel_max: 2047,
             connection_max: None,
+            node_channels_max: None,
+            channel_consumers_max: None,
             message_bytes_max: 128 << 20,
             transaction_bytes_max: 256 << 20,
             table_depth_max: 32,

@@ -59,7 +59,6 @@ const INERT: &[&str] = &[
 const FIXED: &[(&str, &str)] = &[
     ("anonymous_login_pass", "none"),
     ("anonymous_login_user", "none"),
-    ("default_queue_type", "classic"),
     ("definitions.import_backend", "local_filesystem"),
     ("deprecated_features.permit.*", "true"),
     ("log.console.formatter.single_line", "on"),
@@ -104,9 +103,8 @@ const REFUSED: &[(&str, &[&str])] = &[
     ("definitions from a URL", &["definitions.https.*", "definitions.tls.*"]),
     ("defaults for new vhosts", &["default_limits.*", "default_policies.*", "default_users.*"]),
     ("this limit", &[
-        "channel_max_per_node", "cluster_exchange_limit", "cluster_queue_limit",
-        "consumer_max_per_channel", "management.http.max_body_size", "runtime_parameters.limits.*",
-        "vhost_max",
+        "cluster_exchange_limit", "cluster_queue_limit", "management.http.max_body_size",
+        "runtime_parameters.limits.*", "vhost_max",
     ]),
     ("relaxed checks on redeclaration", &["quorum_queue.property_equivalence.*"]),
     ("interceptors", &["message_interceptors.*", "channel_interceptor.*"]),

@@ -78,6 +78,8 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
         draft.config.default_account.permissions.configure = pattern(setting)?;
     "default_permissions.write" => draft.config.default_account.permissions.write = pattern(setting)?;
     "default_permissions.read" => draft.config.default_account.permissions.read = pattern(setting)?;
+    "default_queue_type" => draft.config.default_queue_type = setting.choice(QUEUE_TYPES)?;
+    "cluster_name" => draft.config.cluster_name = Some(setting.name()?);
     "load_definitions" => draft.config.load_definitions = Some(PathBuf::from(&setting.value));
     "definitions.local.path" => draft.config.load_definitions = Some(PathBuf::from(&setting.value));
     "management.load_definitions" =>
@@ -89,9 +91,11 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
     "frame_max" =>
         draft.config.frame_bytes_max = setting.size(FRAME_BYTES_MIN..=FRAME_BYTES_CEILING)? as u32;
     "channel_max" => draft.config.channel_max = channel_max(setting)?;
-    "connection_max" => draft.config.connection_max = connection_max(setting)?;
+    "connection_max" => draft.config.connection_max = count_limit(setting)?;
     "max_channels_per_connection" => draft.config.channel_max = channel_max(setting)?;
-    "max_connections" => draft.config.connection_max = connection_max(setting)?;
+    "max_connections" => draft.config.connection_max = count_limit(setting)?;
+    "channel_max_per_node" => draft.config.node_channels_max = count_limit(setting)?;
+    "consumer_max_per_channel" => draft.config.channel_consumers_max = count_limit(setting)?;
     "max_message_size" => draft.config.message_bytes_max = setting.size(1..=MESSAGE_BYTES_CEILING)?;
     "max_transaction_size" =>
         draft.config.transaction_bytes_max = setting.size(1..=TRANSACTION_BYTES_CEILING)?;
@@ -139,6 +143,8 @@ const MECHANISMS: &[(&str, Mechanism)] = &[
     ("AMQPLAIN", Mechanism::AmqPlain),
     ("EXTERNAL", Mechanism::External),
 ];
+
+const QUEUE_TYPES: &[(&str, &str)] = &[("classic", "classic"), ("quorum", "quorum")];
 
 const STORAGE_IO: &[(&str, StorageIo)] = &[
     ("auto", StorageIo::Auto),
@@ -385,7 +391,7 @@ fn channel_max(setting: &Setting) -> Result<u16, ConfigError> {
     })
 }
 
-fn connection_max(setting: &Setting) -> Result<Option<usize>, ConfigError> {
+fn count_limit(setting: &Setting) -> Result<Option<usize>, ConfigError> {
     if setting.value.eq_ignore_ascii_case("infinity") {
         return Ok(None);
     }

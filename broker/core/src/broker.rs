@@ -54,6 +54,10 @@ pub struct Limits {
     pub table_depth_max: usize,
     /// How many connections may be logged in at once.
     pub connections_max: Option<usize>,
+    /// How many channels may be open at once, over all connections.
+    pub channels_max: Option<usize>,
+    /// How many consumers one channel may have.
+    pub channel_consumers_max: Option<usize>,
     /// The users who may log in only from this machine.
     pub loopback_users: Vec<String>,
 }

@@ -167,6 +167,9 @@ async fn serve(node: &Arc<Node>, ports: Vec<Port>) -> Result<(), ServeError> {
         tracing::info!("listening for {protocol} on {}", listener.address());
         listeners.spawn(listener.serve(move |stream, peer| connection::serve(node, stream, peer)));
     }
+    if let Err(cause) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+        tracing::warn!("cannot tell the service manager that the broker is ready: {cause}");
+    }
 
     let pumped = tokio::select! {
         _ = terminate.recv() => Ok(()),

@@ -36,10 +36,13 @@ pub fn open(
         transaction_bytes_max: config.transaction_bytes_max,
         table_depth_max: config.table_depth_max,
         connections_max: config.connection_max,
+        channels_max: config.node_channels_max,
+        channel_consumers_max: config.channel_consumers_max,
         loopback_users: config.loopback_users.iter().cloned().collect(),
     };
     let mut broker = Broker::new(store, limits, read_clock(origin))?;
     broker.set_consumer_timeout(config.consumer_timeout);
+    broker.set_default_queue_type(config.default_queue_type);
 
     if let Some(definitions) =
         definitions.or_else(|| broker.is_blank().then(|| default_account(&config)))
@@ -53,6 +56,11 @@ pub fn open(
             definitions,
             &file.unwrap_or("the default account".into()),
         )?;
+    }
+    if let Some(name) = &config.cluster_name {
+        let (name, value) = ("cluster_name".to_owned(), name.as_str().into());
+        let named = broker.apply(&Command::PutGlobalParameter { name, value });
+        named.expect("any text can name a cluster");
     }
     Ok(Node::new(config, broker, origin))
 }

@@ -158,6 +158,8 @@ impl World {
             transaction_bytes_max: 64 << 20,
             table_depth_max: 32,
             connections_max: None,
+            channels_max: None,
+            channel_consumers_max: None,
             loopback_users: Vec::new(),
         };
         let broker = Broker::new(

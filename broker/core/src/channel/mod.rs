@@ -20,7 +20,7 @@ pub use view::ChannelView;
 
 use crate::broker::Broker;
 use crate::encoder::{Encoder, Notice};
-use crate::error::BrokerError;
+use crate::error::{BrokerError, refuse};
 use crate::publish::LastRoute;
 use crate::queue::{ConsumerId, ReplyConsumer};
 use crate::session::Session;
@@ -99,6 +99,13 @@ impl Broker {
         session: &Session,
         encoder: Box<dyn Encoder>,
     ) -> Result<ChannelId, BrokerError> {
+        if let Some(limit) = (self.limits.channels_max).filter(|&it| self.channels.len() >= it) {
+            refuse!(
+                NotAllowed,
+                "number of channels opened on this node has reached the maximum allowed limit of \
+                 {limit}"
+            );
+        }
         self.definitions.quotas.add_channel(session.connection)?;
         let id = self.channels.insert(Channel {
             session: session.clone(),

@@ -57,6 +57,8 @@ pub(crate) struct Definitions {
     policies: Policies,
     global_parameters: BTreeMap<String, Stored<Value>>,
     pub quotas: Quotas,
+    /// For the vhosts that have none of their own.
+    default_queue_type: Option<&'static str>,
     /// Changes with every command, which tells channels to drop their cached routes.
     pub generation: u64,
     /// Covers the last change that was stored.
@@ -106,6 +108,7 @@ impl Definitions {
             policies: Policies::default(),
             global_parameters: BTreeMap::new(),
             quotas: Quotas::default(),
+            default_queue_type: None,
             generation: 1,
             ticket: Ticket::NONE,
         }

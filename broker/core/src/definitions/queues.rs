@@ -6,6 +6,11 @@ use crate::error::BrokerError;
 use crate::queue::{Queue, QueueKey, Settings};
 
 impl Broker {
+    /// Sets the type of a queue that is declared with none, in a vhost that names none either.
+    pub fn set_default_queue_type(&mut self, name: &'static str) {
+        self.definitions.default_queue_type = Some(name);
+    }
+
     pub(super) fn put_queue(
         &mut self,
         origin: Origin,
@@ -17,6 +22,7 @@ impl Broker {
             (vhost.queues.get(&definition.name)).map(|&key| &self.queues[key].definition);
         // A queue from before its vhost had a default must still be declarable without a type.
         let default_type = (vhost.details.default_queue_type.as_deref())
+            .or(self.definitions.default_queue_type)
             .filter(|&default| existing.is_none_or(|queue| queue.type_name() == default));
         let definition = definition.clone().with_explicit_type(default_type);
         let is_new = u64::from(matches!(origin, Origin::New));

@@ -71,6 +71,13 @@ impl Broker {
         if channel.consumers.contains_key(&tag) || channel.is_reply_consumer(&tag) {
             refuse!(NotAllowed, "attempt to reuse consumer tag '{tag}'");
         }
+        let limit = self.limits.channel_consumers_max;
+        if let Some(limit) = limit.filter(|&it| channel.consumers.len() >= it) {
+            refuse!(
+                NotAllowed,
+                "reached maximum ({limit}) of consumers per channel"
+            );
+        }
         if request.queue == REPLY_QUEUE {
             self.begin_reply_consumer(id, &tag, request.auto_ack)?;
             return Ok(tag);
