@@ -15,7 +15,7 @@ pub struct Broker {
     process: Option<Child>,
     config: String,
     pub data_directory: PathBuf,
-    /// Where it listens, in the order of the configuration. The first is plain AMQP.
+    /// Where it listens for AMQP, in the order of the configuration. The first is plain AMQP.
     pub ports: Vec<u16>,
     pub descriptors_max: Option<u32>,
     pub environment: Vec<(&'static str, String)>,
@@ -57,6 +57,9 @@ impl Broker {
     pub fn configure(&mut self, config: &str) {
         let config = config.replace("{dir}", self.directory.path().to_str().unwrap());
         self.config = format!("listeners.tcp.default = 127.0.0.1:0\n{config}\n");
+        if !config.contains("management.tcp.port") {
+            self.config += "management.tcp.port = 0\n";
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -73,13 +76,16 @@ impl Broker {
         let listener_count = self.config.matches("listeners.").count();
         wait_until("the broker listens", || {
             assert_eq!(self.exit_status(), None, "the broker did not start");
-            self.ports = self
-                .log()
-                .split_inclusive('\n')
-                .filter_map(port_in)
-                .collect();
+            self.ports = self.ports_for("AMQP");
             self.ports.len() == listener_count
         });
+    }
+
+    /// The ports that the log names for a protocol. Those for AMQP are the last to open.
+    pub fn ports_for(&self, protocol: &str) -> Vec<u16> {
+        let (log, words) = (self.log(), format!("listening for {protocol} "));
+        let lines = log.split_inclusive('\n').filter(|it| it.contains(&words));
+        lines.filter_map(port_in).collect()
     }
 
     /// Starts a process that must fail, and returns the one line that it gives.

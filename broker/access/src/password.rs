@@ -110,6 +110,16 @@ impl PasswordHash {
         })
     }
 
+    /// The `password_hash` of a definitions file.
+    pub fn to_base64(&self) -> String {
+        BASE64_STANDARD.encode(&self.salted_digest)
+    }
+
+    /// The digest in the hash.
+    pub fn algorithm(&self) -> HashAlgorithm {
+        self.algorithm
+    }
+
     /// Whether `password` is the one that was hashed, in time that does not tell how near it was.
     /// As in RabbitMQ, a blank password never logs in.
     pub fn verify(&self, password: impl AsRef<[u8]>) -> bool {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use warren_access::{PasswordHash, Permissions, Tags};
 
+use crate::http::HttpOptions;
 use crate::logging::Logging;
 
 /// Everything that the configuration file decides. The manual lists the keys.
@@ -20,6 +21,8 @@ pub struct Config {
     pub socket_options: SocketOptions,
     /// Whether every connection starts with a PROXY header.
     pub proxy_protocol: bool,
+    /// Where the HTTP API and the metrics are served.
+    pub http: HttpOptions,
     /// The ways to log in, in the order in which they are offered.
     pub auth_mechanisms: Vec<Mechanism>,
     /// Users who may connect only over loopback.
@@ -54,6 +57,8 @@ pub struct Config {
     pub handshake_timeout: Duration,
     /// How long a delivery may stay unsettled, unless its queue or consumer says otherwise.
     pub consumer_timeout: Option<Duration>,
+    /// What relative limits are multiples of, in place of the memory available to the process.
+    pub memory_bytes: Option<u64>,
     /// The memory use at which publishers are blocked.
     pub memory_high_watermark: Watermark,
     /// The share of that watermark at which bodies leave memory.
@@ -236,6 +241,7 @@ impl Default for Config {
             tls: None,
             socket_options: SocketOptions::default(),
             proxy_protocol: false,
+            http: HttpOptions::default(),
             auth_mechanisms: vec![Mechanism::Plain, Mechanism::AmqPlain],
             loopback_users: BTreeSet::from(["guest".to_owned()]),
             default_account: DefaultAccount {
@@ -259,6 +265,7 @@ impl Default for Config {
             table_depth_max: 32,
             handshake_timeout: Duration::from_secs(10),
             consumer_timeout: None,
+            memory_bytes: None,
             memory_high_watermark: Watermark::Relative(0.4),
             memory_paging_ratio: 0.5,
             disk_free_limit: Watermark::Absolute(50_000_000),

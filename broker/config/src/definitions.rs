@@ -25,14 +25,23 @@ const SECTIONS: &[&str] = &[
     "global_parameters",
 ];
 
+/// The sections that are about more than the inside of one vhost.
+const NODE_SECTIONS: &[&str] = &[
+    "users",
+    "vhosts",
+    "permissions",
+    "topic_permissions",
+    "global_parameters",
+];
+
 /// Every export has this global parameter, and it means something only to the cluster that made it.
 const CLUSTER_ID: &str = "internal_cluster_id";
 
 /// The contents of a definitions file, in the order in which to apply them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Definitions {
-    /// The names of the vhosts.
-    pub vhosts: Vec<String>,
+    /// The vhosts.
+    pub vhosts: Vec<Vhost>,
     /// The users.
     pub users: Vec<User>,
     /// Permissions on queues and exchanges.
@@ -53,6 +62,19 @@ pub struct Definitions {
     pub queues: Vec<Queue>,
     /// The bindings.
     pub bindings: Vec<Binding>,
+}
+
+/// An entry of `vhosts`. What it leaves out is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Vhost {
+    /// Its name.
+    pub name: String,
+    /// What it is for.
+    pub description: Option<String>,
+    /// Its tags.
+    pub tags: Option<Tags>,
+    /// The type of a queue that is declared with none.
+    pub default_queue_type: Option<String>,
 }
 
 /// An entry of `users`.
@@ -162,10 +184,22 @@ impl Definitions {
 
     /// Reads `text`. Errors say that it came from `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        serde_json::from_str(file::without_bom(text))
-            .map_err(|cause| format!("invalid JSON: {cause}"))
-            .and_then(|json| Self::from_json(&json))
-            .map_err(|cause| ConfigError::new(path, None, cause))
+        Self::from_text(text, None).map_err(|cause| ConfigError::new(path, None, cause))
+    }
+
+    /// Reads `text`, and names the first entry that is at fault. With a `vhost` it reads only what
+    /// goes into one, and puts that there.
+    pub fn from_text(text: &str, vhost: Option<&str>) -> Result<Self, String> {
+        let json = serde_json::from_str(file::without_bom(text));
+        let mut json: Json = json.map_err(|cause| format!("invalid JSON: {cause}"))?;
+        if let (Some(vhost), Some(root)) = (vhost, json.as_object_mut()) {
+            root.retain(|name, _| !NODE_SECTIONS.contains(&&name[..]));
+            let entries = root.values_mut().filter_map(Json::as_array_mut).flatten();
+            for entry in entries.filter_map(Json::as_object_mut) {
+                entry.insert("vhost".to_owned(), vhost.into());
+            }
+        }
+        Self::from_json(&json)
     }
 
     fn from_json(json: &Json) -> Result<Self, String> {
@@ -217,16 +251,14 @@ fn section<T>(
     root.list(name)?.iter().enumerate().map(read_one).collect()
 }
 
-fn lacking(feature: &str) -> Result<(), String> {
-    Err(format!("this version does not support {feature}"))
-}
-
-fn global_parameter(json: &Json) -> Result<(String, Value), String> {
+/// Reads an entry of `global_parameters`.
+pub fn global_parameter(json: &Json) -> Result<(String, Value), String> {
     let entry = Entry::new(json, &["name", "value"])?;
     Ok((own_name(&entry)?, entry.value("value")?))
 }
 
-fn parameter(json: &Json) -> Result<Parameter, String> {
+/// Reads an entry of `parameters`.
+pub fn parameter(json: &Json) -> Result<Parameter, String> {
     let entry = Entry::new(json, &["vhost", "component", "name", "value"])?;
     Ok(Parameter {
         vhost: entry.name("vhost")?,
@@ -236,7 +268,8 @@ fn parameter(json: &Json) -> Result<Parameter, String> {
     })
 }
 
-fn policy(json: &Json) -> Result<Parameter, String> {
+/// Reads an entry of `policies`.
+pub fn policy(json: &Json) -> Result<Parameter, String> {
     let fields = [
         "vhost",
         "name",
@@ -267,19 +300,43 @@ fn limits(json: &Json) -> Result<Option<(String, Table)>, String> {
     Ok((!limits.is_empty()).then_some((name, limits)))
 }
 
-fn vhost(json: &Json) -> Result<String, String> {
-    let entry = Entry::new(json, &["name", "limits"])?;
-    for holder in [json, &json["metadata"]] {
-        if let Some(kind) = holder["default_queue_type"].as_str()
-            && !["classic", "undefined"].contains(&kind)
-        {
-            lacking(&format!("the default_queue_type {kind:?}"))?;
-        }
-    }
-    own_name(&entry)
+fn tags(entry: &Entry) -> Result<Option<Tags>, String> {
+    let tags = match entry.get("tags") {
+        None => return Ok(None),
+        Some(Json::String(list)) => Some(list.split(',').collect()),
+        Some(_) => entry.list("tags")?.iter().map(Json::as_str).collect(),
+    };
+    let tags = tags.ok_or_else(|| entry::expected("tags", "a list of strings"));
+    tags.map(Some)
 }
 
-fn user(json: &Json) -> Result<User, String> {
+/// Reads an entry of `vhosts`.
+pub fn vhost(json: &Json) -> Result<Vhost, String> {
+    let fields = [
+        "name",
+        "limits",
+        "description",
+        "tags",
+        "default_queue_type",
+    ];
+    let entry = Entry::new(json, &fields)?;
+    // Releases differ in whether they export these at the top, under `metadata`, or both.
+    let nested = json.get("metadata").filter(|it| it.is_object());
+    let nested = Entry::new(nested.unwrap_or(json), &fields)?;
+    let text = |field| {
+        let text = entry.optional_text(field)?.or(nested.optional_text(field)?);
+        Ok::<_, String>(text.filter(|&it| it != "undefined").map(str::to_owned))
+    };
+    Ok(Vhost {
+        name: own_name(&entry)?,
+        description: text("description")?,
+        tags: tags(&entry)?.or(tags(&nested)?),
+        default_queue_type: text("default_queue_type")?,
+    })
+}
+
+/// Reads an entry of `users`.
+pub fn user(json: &Json) -> Result<User, String> {
     let fields = [
         "name",
         "password_hash",
@@ -303,18 +360,15 @@ fn user(json: &Json) -> Result<User, String> {
         }
         (None, password) => password.map(PasswordHash::new).unwrap_or_default(),
     };
-    let tags = match entry.get("tags") {
-        Some(Json::String(list)) => Some(list.split(',').collect()),
-        _ => entry.list("tags")?.iter().map(Json::as_str).collect(),
-    };
     Ok(User {
         name: own_name(&entry)?,
         password,
-        tags: tags.ok_or_else(|| entry::expected("tags", "a list of strings"))?,
+        tags: tags(&entry)?.unwrap_or_default(),
     })
 }
 
-fn grant(json: &Json) -> Result<Grant, String> {
+/// Reads an entry of `permissions`.
+pub fn grant(json: &Json) -> Result<Grant, String> {
     let entry = Entry::new(json, &["user", "vhost", "configure", "write", "read"])?;
     let (write, read) = (entry.text("write")?, entry.text("read")?);
     Ok(Grant {
@@ -325,7 +379,8 @@ fn grant(json: &Json) -> Result<Grant, String> {
     })
 }
 
-fn topic_grant(json: &Json) -> Result<TopicGrant, String> {
+/// Reads an entry of `topic_permissions`.
+pub fn topic_grant(json: &Json) -> Result<TopicGrant, String> {
     let entry = Entry::new(json, &["user", "vhost", "exchange", "write", "read"])?;
     let (user, vhost) = (entry.name("user")?, entry.name("vhost")?);
     let (write, read) = (entry.text("write")?, entry.text("read")?);
@@ -338,7 +393,8 @@ fn topic_grant(json: &Json) -> Result<TopicGrant, String> {
     })
 }
 
-fn exchange(json: &Json) -> Result<Exchange, String> {
+/// Reads an entry of `exchanges`.
+pub fn exchange(json: &Json) -> Result<Exchange, String> {
     let fields = [
         "vhost",
         "name",
@@ -362,7 +418,8 @@ fn exchange(json: &Json) -> Result<Exchange, String> {
     })
 }
 
-fn queue(json: &Json) -> Result<Queue, String> {
+/// Reads an entry of `queues`.
+pub fn queue(json: &Json) -> Result<Queue, String> {
     let fields = [
         "vhost",
         "name",
@@ -374,7 +431,6 @@ fn queue(json: &Json) -> Result<Queue, String> {
     let entry = Entry::new(json, &fields)?;
     let mut arguments = entry.table("arguments")?;
     if let Some(kind) = entry.optional_text("type")?
-        && kind != "classic"
         && arguments.get("x-queue-type").is_none()
     {
         arguments.insert("x-queue-type", kind);

@@ -1,4 +1,6 @@
-//! One object in a definitions file, read field by field so that a fault names its field.
+//! One object in a definitions file or an HTTP request, read field by field so that a fault names its field.
+
+use std::str::FromStr;
 
 use serde_json::{Map, Value as Json};
 use warren_routing::{Table, Value};
@@ -8,13 +10,13 @@ use crate::file;
 /// The longest name or key that AMQP can carry.
 const NAME_BYTES_MAX: usize = 255;
 
-/// Errors are causes alone: the caller says which entry they are about.
-pub(crate) struct Entry<'a>(&'a Map<String, Json>);
+/// A JSON object. Errors are causes alone: the caller says which entry they are about.
+pub struct Entry<'a>(&'a Map<String, Json>);
 
 impl<'a> Entry<'a> {
     /// Exports carry more fields than matter, so an unknown one is let pass unless it looks like
     /// a slip for one of `fields`.
-    pub(crate) fn new(json: &'a Json, fields: &[&str]) -> Result<Self, String> {
+    pub fn new(json: &'a Json, fields: &[&str]) -> Result<Self, String> {
         let object = json.as_object().ok_or("expected an object")?;
         for name in object.keys().filter(|name| !fields.contains(&&name[..])) {
             let absent = fields.iter().filter(|field| !object.contains_key(**field));
@@ -25,35 +27,63 @@ impl<'a> Entry<'a> {
         Ok(Self(object))
     }
 
+    /// For where a field that is let pass could do harm.
+    pub fn strict(json: &'a Json, fields: &[&str]) -> Result<Self, String> {
+        let entry = Self::new(json, fields)?;
+        match entry.0.keys().find(|name| !fields.contains(&&name[..])) {
+            Some(name) => Err(format!(
+                "unknown field {name:?}; expected one of {fields:?}"
+            )),
+            None => Ok(entry),
+        }
+    }
+
     /// A null counts as absent.
-    pub(crate) fn get(&self, field: &str) -> Option<&'a Json> {
+    pub fn get(&self, field: &str) -> Option<&'a Json> {
         self.0.get(field).filter(|json| !json.is_null())
     }
 
-    pub(crate) fn optional_text(&self, field: &str) -> Result<Option<&'a str>, String> {
+    /// A string.
+    pub fn optional_text(&self, field: &str) -> Result<Option<&'a str>, String> {
         let text = |json: &'a Json| json.as_str().ok_or_else(|| expected(field, "a string"));
         self.get(field).map(text).transpose()
     }
 
-    pub(crate) fn text(&self, field: &str) -> Result<&'a str, String> {
+    /// A string that must be there.
+    pub fn text(&self, field: &str) -> Result<&'a str, String> {
         self.optional_text(field)?
             .ok_or_else(|| format!("{field:?} is missing"))
     }
 
-    pub(crate) fn name(&self, field: &str) -> Result<String, String> {
+    /// The same, short enough for AMQP.
+    pub fn name(&self, field: &str) -> Result<String, String> {
         short(self.text(field)?)
     }
 
-    pub(crate) fn flag(&self, field: &str, default: bool) -> Result<bool, String> {
+    /// A number, which may be written as a string.
+    pub fn number<T: FromStr>(&self, field: &str) -> Result<Option<T>, String> {
+        let read = |json: &Json| {
+            let text = json
+                .as_str()
+                .map_or_else(|| json.to_string(), str::to_owned);
+            text.parse()
+                .map_err(|_| format!("{field:?} cannot be {json}"))
+        };
+        self.get(field).map(read).transpose()
+    }
+
+    /// A boolean, which may be written as a string.
+    pub fn flag(&self, field: &str, default: bool) -> Result<bool, String> {
         let flag = match self.get(field) {
             None => Some(default),
-            Some(Json::String(text)) => text.parse().ok(),
+            Some(Json::String(text)) => text.to_ascii_lowercase().parse().ok(),
             Some(other) => other.as_bool(),
         };
         flag.ok_or_else(|| expected(field, "true or false"))
     }
 
-    pub(crate) fn list(&self, field: &str) -> Result<&'a [Json], String> {
+    /// A list, which is empty if it is absent.
+    pub fn list(&self, field: &str) -> Result<&'a [Json], String> {
         match self.get(field) {
             None => Ok(&[]),
             Some(Json::Array(list)) => Ok(list),
@@ -61,13 +91,14 @@ impl<'a> Entry<'a> {
         }
     }
 
-    pub(crate) fn value(&self, field: &str) -> Result<Value, String> {
+    /// Any value, which must be there.
+    pub fn value(&self, field: &str) -> Result<Value, String> {
         let json = self.0.get(field);
         value(json.ok_or_else(|| format!("{field:?} is missing"))?)
     }
 
     /// Erlang writes an empty object as `[]`.
-    pub(crate) fn table(&self, field: &str) -> Result<Table, String> {
+    pub fn table(&self, field: &str) -> Result<Table, String> {
         match self.get(field) {
             None => Ok(Table::new()),
             Some(Json::Array(list)) if list.is_empty() => Ok(Table::new()),
@@ -81,7 +112,8 @@ pub(crate) fn expected(field: &str, wanted: &str) -> String {
     format!("{field:?} must be {wanted}")
 }
 
-pub(crate) fn short(name: &str) -> Result<String, String> {
+/// Checks that AMQP can carry a name.
+pub fn short(name: &str) -> Result<String, String> {
     if name.len() > NAME_BYTES_MAX {
         return Err(format!("{name:?} is longer than {NAME_BYTES_MAX} bytes"));
     }

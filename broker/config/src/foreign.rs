@@ -24,6 +24,8 @@ const INERT: &[&str] = &[
     "ssl_options.depth", "ssl_options.dhfile", "ssl_options.honor_ecc_order",
     "ssl_options.log_alert", "ssl_options.log_level", "ssl_options.reuse_sessions",
     "ssl_options.secure_renegotiate",
+    "management.ssl.client_renegotiation", "management.ssl.depth", "management.ssl.honor_ecc_order",
+    "management.ssl.reuse_sessions", "management.ssl.secure_renegotiate",
     // RabbitMQ's stores.
     "classic_queue.default_version", "definitions.hashing.algorithm",
     "definitions.skip_if_unchanged", "lazy_queue_explicit_gc_run_operation_threshold",
@@ -45,6 +47,9 @@ const INERT: &[&str] = &[
     "management.rates_mode", "management.sample_retention_policies.*", "management.tcp.compress",
     "management.tcp.idle_timeout", "management.tcp.inactivity_timeout",
     "management.tcp.max_keepalive", "management.tcp.request_timeout",
+    "management.ssl.compress", "management.ssl.idle_timeout", "management.ssl.inactivity_timeout",
+    "management.ssl.max_keepalive", "management.ssl.request_timeout",
+    "management.ssl.shutdown_timeout",
     "management.tcp.shutdown_timeout", "management_agent.disable_metrics_collector",
     "prometheus.tcp.compress", "prometheus.tcp.idle_timeout", "prometheus.tcp.inactivity_timeout",
     "prometheus.tcp.max_keepalive", "prometheus.tcp.request_timeout",

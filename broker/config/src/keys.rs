@@ -1,7 +1,6 @@
 //! Every key, what it sets, and the checks that span several keys.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use warren_access::{PasswordHash, Pattern};
@@ -10,6 +9,7 @@ use warren_routing::TABLE_DEPTH_CEILING;
 use crate::config::{Config, Listener, Mechanism, StorageIo, Watermark};
 use crate::file::{self, ConfigError};
 use crate::foreign::{self, Foreign};
+use crate::http::HttpDraft;
 use crate::logging::{FORMATS, LEVELS, LogCategory, LogDraft, LogSchedule, STREAMS};
 use crate::setting::Setting;
 use crate::tls::{ALTERNATIVE_NAMES, LOGIN_SOURCES, TLS_VERSIONS, TlsDraft};
@@ -54,8 +54,7 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
     "ssl_options.certfile" => draft.tls.certificate_file = Some(PathBuf::from(&setting.value));
     "ssl_options.keyfile" => draft.tls.key_file = Some(PathBuf::from(&setting.value));
     "ssl_options.cacertfile" => draft.tls.authority_file = Some(PathBuf::from(&setting.value));
-    "ssl_options.verify" =>
-        draft.tls.verify_peer = setting.choice(&[("verify_peer", true), ("verify_none", false)])?;
+    "ssl_options.verify" => draft.tls.verify_peer = setting.choice(VERIFICATIONS)?;
     "ssl_options.fail_if_no_peer_cert" => draft.tls.require_peer = Some(setting.flag()?);
     "ssl_options.versions.*" => draft.tls.versions.push(setting.choice(TLS_VERSIONS)?);
     "ssl_options.ciphers.*" => draft.tls.ciphers.insert(setting.rank(), setting);
@@ -129,14 +128,31 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
     "log.channel.level" => draft.log.limit(LogCategory::Channel, setting)?;
     "log.queue.level" => draft.log.limit(LogCategory::Queue, setting)?;
 
-    "management.tcp.ip" => draft.note_management(setting, ip_address(setting))?;
-    "management.tcp.port" => draft.note_management(setting, setting.number(0..=u16::MAX))?;
+    "management.tcp.ip" => draft.http.plain.set_address(setting)?;
+    "management.tcp.port" => draft.http.plain.set_port(setting)?;
+    "management.listener.ip" => draft.http.plain.set_address(setting)?;
+    "management.listener.port" => draft.http.plain.set_port(setting)?;
+    "management.ssl.ip" => draft.http.secure.set_address(setting)?;
+    "management.ssl.port" => draft.http.secure.set_port(setting)?;
+    "management.ssl.certfile" => draft.http.tls.certificate_file = Some(PathBuf::from(&setting.value));
+    "management.ssl.keyfile" => draft.http.tls.key_file = Some(PathBuf::from(&setting.value));
+    "management.ssl.cacertfile" => draft.http.tls.authority_file = Some(PathBuf::from(&setting.value));
+    "management.ssl.verify" => draft.http.tls.verify_peer = setting.choice(VERIFICATIONS)?;
+    "management.ssl.fail_if_no_peer_cert" => draft.http.tls.require_peer = Some(setting.flag()?);
+    "management.ssl.versions.*" => draft.http.tls.versions.push(setting.choice(TLS_VERSIONS)?);
+    "management.ssl.ciphers.*" => draft.http.tls.ciphers.insert(setting.rank(), setting);
+    "management.ssl.honor_cipher_order" => draft.http.tls.prefers_own_ciphers = setting.flag()?;
+    "prometheus.tcp.ip" => draft.http.prometheus.set_address(setting)?;
+    "prometheus.tcp.port" => draft.http.prometheus.set_port(setting)?;
+    "prometheus.return_per_object_metrics" => draft.http.has_per_object_metrics = setting.flag()?;
 };
 
 /// The keys that set something.
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     KEYS.iter().map(|(name, _)| *name)
 }
+
+const VERIFICATIONS: &[(&str, bool)] = &[("verify_peer", true), ("verify_none", false)];
 
 const MECHANISMS: &[(&str, Mechanism)] = &[
     ("PLAIN", Mechanism::Plain),
@@ -172,7 +188,7 @@ pub(crate) struct Draft<'a> {
     tags: Option<Vec<&'a str>>,
     memory: WatermarkDraft<'a>,
     disk: WatermarkDraft<'a>,
-    has_management_notice: bool,
+    http: HttpDraft<'a>,
 }
 
 impl<'a> Draft<'a> {
@@ -187,6 +203,8 @@ impl<'a> Draft<'a> {
         if let Some((_, apply)) = KEYS.iter().find(|(name, _)| foreign::matches(name, &key)) {
             if key.starts_with("ssl_") {
                 self.tls_detail.get_or_insert(setting);
+            } else if key.starts_with("management.ssl.") {
+                self.http.tls_detail.get_or_insert(setting);
             } else if key.starts_with("log.file.") {
                 self.log.file_detail.get_or_insert(setting);
             }
@@ -215,7 +233,10 @@ impl<'a> Draft<'a> {
                 return Err(setting.error(format!("another listener has {address} already")));
             }
             if listener.tls && config.tls.is_none() {
-                config.tls = Some(self.tls.finish(setting, &mut config.notices)?);
+                config.tls = Some(
+                    self.tls
+                        .finish("ssl_options", setting, &mut config.notices)?,
+                );
             }
             config.listeners.push(listener);
         }
@@ -234,6 +255,8 @@ impl<'a> Draft<'a> {
         self.memory.finish(memory, self.memory_bytes, notices);
         let disk = &mut config.disk_free_limit;
         self.disk.finish(disk, self.memory_bytes, notices);
+        config.memory_bytes = self.memory_bytes;
+        config.http = self.http.finish(notices)?;
         config.logging = self.log.finish(notices);
         if !self.inert_keys.is_empty() {
             let keys = self.inert_keys.join(", ");
@@ -276,20 +299,6 @@ impl<'a> Draft<'a> {
             users.insert(setting.member().to_owned());
         } else {
             users.remove(setting.member());
-        }
-        Ok(())
-    }
-
-    fn note_management<T>(
-        &mut self,
-        setting: &Setting,
-        value: Result<T, ConfigError>,
-    ) -> Result<(), ConfigError> {
-        value?;
-        if !self.has_management_notice {
-            self.has_management_notice = true;
-            let remark = "no effect, because this version has no management listener";
-            self.config.notices.push(setting.notice(remark));
         }
         Ok(())
     }
@@ -373,11 +382,6 @@ fn password(setting: &Setting) -> Result<PasswordHash, ConfigError> {
 
 fn pattern(setting: &Setting) -> Result<Pattern, ConfigError> {
     Pattern::new(&setting.value).map_err(|cause| setting.error(cause))
-}
-
-fn ip_address(setting: &Setting) -> Result<IpAddr, ConfigError> {
-    let address = setting.value.parse();
-    address.map_err(|_| setting.expected("an IP address"))
 }
 
 fn socket_buffer(setting: &Setting) -> Result<Option<usize>, ConfigError> {

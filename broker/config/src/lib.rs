@@ -21,6 +21,7 @@ mod entry;
 mod environment;
 mod file;
 mod foreign;
+mod http;
 mod keys;
 mod logging;
 mod setting;
@@ -32,8 +33,11 @@ pub use config::{
     StorageIo, TlsOptions, TlsVersion, Watermark,
 };
 pub use definitions::Definitions;
+pub use entry::{Entry, short as short_name};
 pub use environment::Environment;
 pub use file::ConfigError;
+pub use http::HttpOptions;
 pub use logging::{
     LogCategory, LogFormat, LogOutput, LogRotation, LogSchedule, LogTarget, Logging,
 };
+pub use setting::parse_size;

@@ -179,19 +179,7 @@ impl<'a> Setting<'a> {
 
     /// A size in bytes. As in RabbitMQ, `MB` and `M` are powers of 1000, `MiB` and `Mi` of 1024.
     pub(crate) fn size(&self, range: RangeInclusive<u64>) -> Result<u64, ConfigError> {
-        let digits = self.value.trim_end_matches(char::is_alphabetic);
-        let unit = self.value[digits.len()..].to_ascii_lowercase();
-        let prefix = unit.strip_suffix('b').unwrap_or(&unit);
-        let (letter, base) = match prefix.strip_suffix('i') {
-            Some(letter) if !letter.is_empty() => (letter, 1024_u64),
-            _ => (prefix, 1000),
-        };
-        let power = ["", "k", "m", "g", "t", "p"]
-            .into_iter()
-            .position(|known| known == letter);
-        let size_bytes = power
-            .zip(digits.trim_end().parse::<u64>().ok())
-            .and_then(|(power, count)| count.checked_mul(base.pow(power as u32)))
+        let size_bytes = parse_size(&self.value)
             .ok_or_else(|| self.expected("a whole size such as 4096, 500MB or 2GiB"))?;
         if !range.contains(&size_bytes) {
             let (least, most) = range.into_inner();
@@ -219,6 +207,23 @@ impl<'a> Setting<'a> {
             _ => Err(self.expected("a name of 1 to 255 bytes")),
         }
     }
+}
+
+/// A size in bytes, such as `4096`, `500MB` or `2GiB`.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let unit = text[digits.len()..].to_ascii_lowercase();
+    let prefix = unit.strip_suffix('b').unwrap_or(&unit);
+    let (letter, base) = match prefix.strip_suffix('i') {
+        Some(letter) if !letter.is_empty() => (letter, 1024_u64),
+        _ => (prefix, 1000),
+    };
+    let power = ["", "k", "m", "g", "t", "p"]
+        .into_iter()
+        .position(|known| known == letter);
+    power
+        .zip(digits.trim_end().parse::<u64>().ok())
+        .and_then(|(power, count)| count.checked_mul(base.pow(power as u32)))
 }
 
 fn without_comment(text: &str) -> &str {

@@ -61,10 +61,11 @@ pub(crate) struct TlsDraft<'a> {
 impl TlsDraft<'_> {
     pub(crate) fn finish(
         &self,
+        section: &str,
         listener: &Setting,
         notices: &mut Vec<String>,
     ) -> Result<TlsOptions, ConfigError> {
-        let needs = |what| listener.error(format!("TLS needs ssl_options.{what}"));
+        let needs = |what| listener.error(format!("TLS needs {section}.{what}"));
         if self.verify_peer && self.authority_file.is_none() {
             return Err(needs("cacertfile to verify peers"));
         }

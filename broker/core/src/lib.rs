@@ -60,3 +60,6 @@ pub use statistics::{
     Trend, Wire,
 };
 pub use warren_storage::Alarms;
+
+/// The release of RabbitMQ whose features Warren has. Clients choose features by it.
+pub const COMPATIBLE_VERSION: &str = "3.13.7";

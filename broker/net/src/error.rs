@@ -16,8 +16,10 @@ pub enum NetError {
         cause: io::Error,
     },
     /// A certificate or key cannot be used.
-    #[error("ssl_options.{key} {}: {cause}", path.display())]
+    #[error("{section}.{key} {}: {cause}", path.display())]
     TlsFile {
+        /// The start of the key that names the file.
+        section: &'static str,
         /// The end of the key that names the file.
         key: &'static str,
         /// The file.

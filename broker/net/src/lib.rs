@@ -22,6 +22,6 @@ mod stream;
 mod tls;
 
 pub use error::NetError;
-pub use listener::{Listener, Port, bind};
+pub use listener::{Listener, Port, bind, bind_http};
 pub use stream::{Peer, Stream};
 pub use tls::provider;

@@ -9,7 +9,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
-use warren_config::{Config, SocketOptions};
+use warren_config::{Config, SocketOptions, TlsOptions};
 
 use crate::error::NetError;
 use crate::proxy;
@@ -22,9 +22,31 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 /// Loads the certificates and binds every configured port. None accepts connections yet.
 pub fn bind(config: &Config) -> Result<Vec<Port>, NetError> {
     let tls = config.tls.as_ref().map(Tls::load).transpose()?;
+    let proxy_timeout = config.proxy_protocol.then_some(config.handshake_timeout);
+    bind_all(&config.listeners, tls, config.socket_options, proxy_timeout)
+}
+
+/// The same for HTTP, whose ports take no PROXY header and have TLS settings of their own.
+pub fn bind_http(
+    listeners: &[warren_config::Listener],
+    tls: Option<&TlsOptions>,
+) -> Result<Vec<Port>, NetError> {
+    let mut tls = tls.map(Tls::load).transpose();
+    if let Err(NetError::TlsFile { section, .. }) = &mut tls {
+        *section = "management.ssl";
+    }
+    bind_all(listeners, tls?, SocketOptions::default(), None)
+}
+
+fn bind_all(
+    listeners: &[warren_config::Listener],
+    tls: Option<Tls>,
+    options: SocketOptions,
+    proxy_timeout: Option<Duration>,
+) -> Result<Vec<Port>, NetError> {
     let mut ports = Vec::new();
-    for listener in &config.listeners {
-        let (socket, address) = match bind_socket(listener.address, config.socket_options) {
+    for listener in listeners {
+        let (socket, address) = match bind_socket(listener.address, options) {
             Ok(bound) => bound,
             Err(cause) if listener.optional && cause.kind() != ErrorKind::AddrInUse => continue,
             Err(cause) => {
@@ -33,14 +55,14 @@ pub fn bind(config: &Config) -> Result<Vec<Port>, NetError> {
             }
         };
         let preamble = Preamble {
-            no_delay: config.socket_options.no_delay,
-            proxy_timeout: config.proxy_protocol.then_some(config.handshake_timeout),
+            no_delay: options.no_delay,
+            proxy_timeout,
             tls: tls.clone().filter(|_| listener.tls),
         };
         ports.push(Port {
             socket,
             address,
-            backlog_connections: config.socket_options.backlog_connections,
+            backlog_connections: options.backlog_connections,
             preamble,
         });
     }

@@ -176,6 +176,7 @@ fn describe(cause: pem::Error, wanted: &str) -> String {
 
 fn file_error(key: &'static str, path: &Path, cause: impl ToString) -> NetError {
     NetError::TlsFile {
+        section: "ssl_options",
         key,
         path: path.to_owned(),
         cause: cause.to_string(),

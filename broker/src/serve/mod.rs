@@ -7,7 +7,7 @@ mod pump;
 mod startup;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use warren_config::{Config, ConfigError, Environment};
-use warren_core::{BrokerError, RestoreError, Stop};
+use warren_core::{RestoreError, Stop};
+use warren_management::{ImportError, Ports, Server, ServerError, Site};
 use warren_net::{NetError, Port};
 use warren_storage::StoreError;
 
@@ -60,12 +61,10 @@ pub enum ServeError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Restore(#[from] RestoreError),
-    #[error("{origin}: {entry}: {}", cause.to_string().replace(char::is_control, "?"))]
-    Definition {
-        origin: String,
-        entry: String,
-        cause: BrokerError,
-    },
+    #[error("{0}: {1}")]
+    Definition(String, ImportError),
+    #[error(transparent)]
+    Management(#[from] ServerError),
     #[error("stopped because the message store failed: {0}")]
     Failed(Arc<StoreError>),
     #[error("cannot run the event loop: {0}")]
@@ -107,6 +106,7 @@ fn run_broker(arguments: &Arguments, config: Config, log: &Log) -> Result<(), Se
     // Whatever can be refused without touching the data directory comes before the store opens.
     let definitions = startup::read_definitions(&config)?;
     let ports = warren_net::bind(&config)?;
+    let http_ports = Ports::bind(&config)?;
     raise_descriptor_limit();
     let runtime = build_runtime()?;
     log.reopen_on_hangup(&runtime)?;
@@ -114,7 +114,7 @@ fn run_broker(arguments: &Arguments, config: Config, log: &Log) -> Result<(), Se
     let version = env!("CARGO_PKG_VERSION");
     tracing::info!("Warren {version} runs with {}", describe(&node.config));
 
-    let served = runtime.block_on(serve(&node, ports));
+    let served = runtime.block_on(serve(&node, ports, http_ports, &arguments.data_dir));
     drop(runtime);
     let broker = Arc::into_inner(node)
         .expect("every task has ended")
@@ -150,15 +150,35 @@ fn build_runtime() -> io::Result<Runtime> {
     }
 }
 
-async fn serve(node: &Arc<Node>, ports: Vec<Port>) -> Result<(), ServeError> {
+async fn serve(
+    node: &Arc<Node>,
+    ports: Vec<Port>,
+    http_ports: Ports,
+    data_directory: &Path,
+) -> Result<(), ServeError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut pump = JoinSet::new();
     pump.spawn(pump::run(Arc::clone(node)));
 
+    let opened = ports
+        .into_iter()
+        .map(Port::listen)
+        .collect::<Result<Vec<_>, _>>()?;
+    let site = Site {
+        host: Arc::clone(node) as _,
+        config: Arc::clone(&node.config),
+        data_directory: data_directory.to_owned(),
+        amqp_addresses: opened
+            .iter()
+            .map(|it| (it.address(), it.is_tls()))
+            .collect(),
+    };
+    let management = Server::start(http_ports, site)?;
+
     let mut listeners = JoinSet::new();
-    for port in ports {
-        let (listener, node) = (port.listen()?, Arc::clone(node));
+    for listener in opened {
+        let node = Arc::clone(node);
         let protocol = if listener.is_tls() {
             "AMQP over TLS"
         } else {
@@ -181,6 +201,7 @@ async fn serve(node: &Arc<Node>, ports: Vec<Port>) -> Result<(), ServeError> {
     node.with_broker(|broker, _| broker.shut_down());
     // A client that does not answer loses nothing by being cut off.
     let _ = tokio::time::timeout(FAREWELL_TIMEOUT, node.all_disconnected()).await;
+    drop(management);
     // io_uring cancels the writes of a thread that exits, so none may outlast the runtime's workers.
     pump.shutdown().await;
     let synced = node.with_broker(|broker, _| broker.sync());

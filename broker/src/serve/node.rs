@@ -1,7 +1,7 @@
 //! What the tasks of a running broker share.
 
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Context;
 use std::time::{Duration, Instant, SystemTime};
@@ -10,13 +10,19 @@ use tokio::sync::watch;
 use tokio::time::Sleep;
 use warren_config::Config;
 use warren_core::{Broker, Clock};
+use warren_management::Host;
 
 const NO_PANIC: &str = "a panic ends the process";
+/// How long the management server lets others go first, and how often it looks whether they have.
+const COURTESY_MAX: Duration = Duration::from_millis(2);
+const COURTESY_STEP: Duration = Duration::from_micros(20);
 
 pub struct Node {
     pub config: Arc<Config>,
     /// Locked once for each read from a socket, and never during a socket's system call.
     broker: Mutex<Broker>,
+    /// How many threads wait for that lock. It is touched only when the lock is taken.
+    waiting: AtomicUsize,
     /// A copy of [`Broker::has_credit`], so that deciding whether to read takes no lock.
     has_credit: AtomicBool,
     origin: Instant,
@@ -40,13 +46,19 @@ impl Node {
             config: Arc::new(config),
             has_credit: AtomicBool::new(broker.has_credit()),
             broker: Mutex::new(broker),
+            waiting: AtomicUsize::new(0),
             origin,
             presence: watch::Sender::new(()),
         }
     }
 
     pub fn with_broker<T>(&self, act: impl FnOnce(&mut Broker, Clock) -> T) -> T {
-        let mut broker = self.broker.lock().expect(NO_PANIC);
+        let mut broker = self.broker.try_lock().unwrap_or_else(|_| {
+            self.waiting.fetch_add(1, Ordering::Relaxed);
+            let broker = self.broker.lock().expect(NO_PANIC);
+            self.waiting.fetch_sub(1, Ordering::Relaxed);
+            broker
+        });
         // Read under the lock, so that the broker never sees time go back.
         let result = act(&mut broker, read_clock(self.origin));
         self.has_credit
@@ -76,6 +88,18 @@ impl Node {
             origin: self.origin,
             sleep: Box::pin(tokio::time::sleep(Duration::ZERO)),
         }
+    }
+}
+
+impl Host for Node {
+    /// The lock is not fair. A listing that took it slice after slice would have it back before a
+    /// waiting thread had woken, and so would hold clients up from its start to its end.
+    fn lend(&self, visit: &mut dyn FnMut(&mut Broker, Clock)) {
+        let began = Instant::now();
+        while self.waiting.load(Ordering::Relaxed) > 0 && began.elapsed() < COURTESY_MAX {
+            std::thread::sleep(COURTESY_STEP);
+        }
+        self.with_broker(visit);
     }
 }
 

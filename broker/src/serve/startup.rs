@@ -3,12 +3,10 @@
 use std::path::Path;
 use std::time::Instant;
 
-use warren_config::definitions::{self, Grant, User};
+use warren_config::definitions::{Grant, User, Vhost};
 use warren_config::{Config, Definitions, StorageIo};
-use warren_core::{
-    BindingDefinition, Broker, BrokerError, Command, DestinationName, ExchangeDefinition,
-    LimitHolder, Limits, Parameter, QueueDefinition,
-};
+use warren_core::{Administrator, Broker, Limits, Operator};
+use warren_management::Import;
 use warren_storage::disk::IoKind;
 use warren_storage::{Options, Store, Watermark};
 
@@ -65,25 +63,10 @@ pub fn open(
     Ok(Node::new(config, broker, origin))
 }
 
-/// On an error the caller drops the broker before it commits, so nothing is half applied.
 fn import(broker: &mut Broker, definitions: Definitions, origin: &str) -> Result<(), ServeError> {
-    for (entry, command) in commands(definitions) {
-        match command.and_then(|command| broker.apply(&command)) {
-            Ok(()) => {}
-            // The file is read at every start, and what clients did since must not prevent one.
-            Err(BrokerError::Inequivalent(cause)) => {
-                tracing::warn!("{origin}: {entry}: keeping what exists: {cause:?}");
-            }
-            Err(cause) => {
-                let origin = origin.to_owned();
-                return Err(ServeError::Definition {
-                    origin,
-                    entry,
-                    cause,
-                });
-            }
-        }
-    }
+    let owner = Administrator::try_from(Operator::owner()).expect("the owner administers");
+    let imported = Import::new(definitions).and_then(|import| import.apply(broker, &owner));
+    imported.map_err(|cause| ServeError::Definition(origin.to_owned(), cause))?;
     Ok(broker.sync()?)
 }
 
@@ -109,7 +92,10 @@ fn open_store(directory: &Path, config: &Config) -> Result<Store, ServeError> {
 fn default_account(config: &Config) -> Definitions {
     let account = config.default_account.clone();
     Definitions {
-        vhosts: vec![account.vhost.clone()],
+        vhosts: vec![Vhost {
+            name: account.vhost.clone(),
+            ..Vhost::default()
+        }],
         users: vec![User {
             name: account.user.clone(),
             password: account.password,
@@ -122,109 +108,4 @@ fn default_account(config: &Config) -> Definitions {
         }],
         ..Definitions::default()
     }
-}
-
-/// Each command comes with the name of the entry that it was made from.
-fn commands(definitions: Definitions) -> Vec<(String, Result<Command, BrokerError>)> {
-    type Section = Vec<(String, Result<Command, BrokerError>)>;
-
-    fn section<T>(name: &str, entries: Vec<T>, command: fn(T) -> Command) -> Section {
-        checked_section(name, entries, |entry| Ok(command(entry)))
-    }
-
-    fn parameter(entry: definitions::Parameter) -> Result<Command, BrokerError> {
-        let parameter = Parameter {
-            vhost: entry.vhost,
-            component: entry.component,
-            name: entry.name,
-            value: entry.value,
-        };
-        parameter.to_command()
-    }
-
-    fn checked_section<T>(
-        name: &str,
-        entries: Vec<T>,
-        command: impl Fn(T) -> Result<Command, BrokerError>,
-    ) -> Section {
-        let numbered = entries.into_iter().enumerate();
-        numbered
-            .map(|(index, entry)| (format!("{name}[{index}]"), command(entry)))
-            .collect()
-    }
-
-    let sections = [
-        section("vhosts", definitions.vhosts, |name| Command::PutVhost {
-            name,
-        }),
-        section("users", definitions.users, |user| Command::PutUser {
-            name: user.name,
-            password: user.password,
-            tags: user.tags,
-        }),
-        section("permissions", definitions.permissions, |grant| {
-            Command::PutPermissions {
-                vhost: grant.vhost,
-                user: grant.user,
-                permissions: grant.permissions,
-            }
-        }),
-        section(
-            "topic_permissions",
-            definitions.topic_permissions,
-            |grant| Command::PutTopicPermissions {
-                vhost: grant.vhost,
-                user: grant.user,
-                exchange: grant.exchange,
-                permissions: grant.permissions,
-            },
-        ),
-        section("user limits", definitions.user_limits, |(user, limits)| {
-            let holder = LimitHolder::User(user);
-            Command::PutLimits { holder, limits }
-        }),
-        section(
-            "global_parameters",
-            definitions.global_parameters,
-            |(name, value)| Command::PutGlobalParameter { name, value },
-        ),
-        checked_section("policies", definitions.policies, parameter),
-        section("exchanges", definitions.exchanges, |exchange| {
-            Command::DeclareExchange(ExchangeDefinition {
-                vhost: exchange.vhost,
-                name: exchange.name,
-                kind: exchange.kind,
-                durable: exchange.durable,
-                auto_delete: exchange.auto_delete,
-                internal: exchange.internal,
-                arguments: exchange.arguments,
-            })
-        }),
-        section("queues", definitions.queues, |queue| {
-            Command::DeclareQueue(QueueDefinition {
-                vhost: queue.vhost,
-                name: queue.name,
-                durable: queue.durable,
-                exclusive: false,
-                auto_delete: queue.auto_delete,
-                arguments: queue.arguments,
-            })
-        }),
-        section("bindings", definitions.bindings, |binding| {
-            Command::Bind(BindingDefinition {
-                vhost: binding.vhost,
-                source: binding.source,
-                destination: if binding.to_exchange {
-                    DestinationName::Exchange(binding.destination)
-                } else {
-                    DestinationName::Queue(binding.destination)
-                },
-                routing_key: binding.routing_key,
-                arguments: binding.arguments,
-            })
-        }),
-        // Last, so that a vhost which was exported over its queue limit still imports.
-        checked_section("parameters", definitions.parameters, parameter),
-    ];
-    sections.into_iter().flatten().collect()
 }

@@ -161,6 +161,9 @@ pub trait Disk: Send + Sync {
     /// Says which kind of I/O is in use, for the start-up log.
     fn description(&self) -> String;
 
+    /// The same in one word, and without touching the disk.
+    fn kind(&self) -> &'static str;
+
     /// The names in a folder, in no particular order. A missing folder is empty.
     fn list(&self, folder: Folder) -> io::Result<Vec<String>>;
 

@@ -19,7 +19,7 @@ const FRAME_BYTES_MIN: u32 = 4096;
 
 /// Clients choose features by product and version, so these name the RabbitMQ release whose
 /// features Warren has. Celery, for one, stops using global prefetch for anything but 3.x.
-const PRODUCT: (&str, &str) = ("RabbitMQ", "3.13.7");
+const PRODUCT: (&str, &str) = ("RabbitMQ", warren_core::COMPATIBLE_VERSION);
 
 const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",

@@ -38,6 +38,13 @@ pub struct ExchangeView<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BindingEnds(ExchangeKey, Destination);
 
+impl BindingEnds {
+    /// The exchange that messages come from.
+    pub fn source(self) -> ExchangeKey {
+        self.0
+    }
+}
+
 impl Broker {
     pub(crate) fn vhosts_in(&self, scope: Scope) -> impl Iterator<Item = &Vhost> {
         let all = self.definitions.vhosts.iter();

@@ -101,6 +101,11 @@ impl Backlog {
     pub fn total(&self) -> u64 {
         self.ready + self.unacknowledged + self.parked
     }
+
+    /// The size of all of their bodies.
+    pub fn total_bytes(&self) -> u64 {
+        self.ready_bytes + self.unacknowledged_bytes
+    }
 }
 
 summable! {

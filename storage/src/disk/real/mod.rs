@@ -158,6 +158,10 @@ struct RealDisk {
 }
 
 impl Disk for RealDisk {
+    fn kind(&self) -> &'static str {
+        self.writer.name().trim_end_matches(" I/O")
+    }
+
     fn description(&self) -> String {
         let probe = tempfile::tempfile_in(self.directory.path());
         let route = match probe.map(|probe| file::bypass_cache(&probe)) {

@@ -147,6 +147,10 @@ impl Drop for SimDisk {
 }
 
 impl Disk for SimDisk {
+    fn kind(&self) -> &'static str {
+        "simulated"
+    }
+
     fn description(&self) -> String {
         "a simulated disk".to_owned()
     }

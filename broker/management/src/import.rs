@@ -1,0 +1,186 @@
+//! From the entries of a definitions file to the core's commands, at boot and over HTTP alike.
+
+use warren_config::{Definitions, definitions as entries};
+use warren_core::{
+    Administrator, BindingDefinition, Broker, BrokerError, Command, DestinationName,
+    ExchangeDefinition, LimitHolder, Parameter, QueueDefinition, VhostDetails,
+};
+
+/// An entry that the broker refuses. It displays as one line.
+#[derive(Debug, thiserror::Error)]
+#[error("{section}[{index}]: {}", cause.to_string().replace(char::is_control, "?"))]
+pub struct ImportError {
+    section: &'static str,
+    index: usize,
+    cause: BrokerError,
+}
+
+/// Definitions that are ready to be applied.
+#[derive(Default)]
+pub struct Import {
+    commands: Vec<Command>,
+    /// The section and the index of the entry that each command was made from.
+    places: Vec<(&'static str, usize)>,
+}
+
+impl Import {
+    /// Does what needs no broker.
+    pub fn new(file: Definitions) -> Result<Self, ImportError> {
+        let mut import = Self::default();
+        import.add("vhosts", file.vhosts, |vhost| {
+            let name = vhost.name.clone();
+            let described = describe_vhost(vhost, VhostDetails::default());
+            Ok([Some(Command::PutVhost { name }), described]
+                .into_iter()
+                .flatten())
+        })?;
+        import.add("users", file.users, |entry| Ok([user(entry)]))?;
+        import.add("permissions", file.permissions, |entry| Ok([grant(entry)]))?;
+        import.add("topic_permissions", file.topic_permissions, |entry| {
+            Ok([topic_grant(entry)])
+        })?;
+        import.add("user limits", file.user_limits, |(user, limits)| {
+            let holder = LimitHolder::User(user);
+            Ok([Command::PutLimits { holder, limits }])
+        })?;
+        import.add(
+            "global_parameters",
+            file.global_parameters,
+            |(name, value)| Ok([Command::PutGlobalParameter { name, value }]),
+        )?;
+        import.add("policies", file.policies, |entry| Ok([parameter(entry)?]))?;
+        import.add("exchanges", file.exchanges, |entry| {
+            Ok([Command::DeclareExchange(exchange(entry))])
+        })?;
+        import.add("queues", file.queues, |entry| {
+            Ok([Command::DeclareQueue(queue(entry))])
+        })?;
+        import.add("bindings", file.bindings, |entry| {
+            Ok([Command::Bind(binding(entry))])
+        })?;
+        // Last, so that a vhost which was exported over its queue limit still imports.
+        import.add("parameters", file.parameters, |entry| {
+            Ok([parameter(entry)?])
+        })?;
+        Ok(import)
+    }
+
+    /// Applies all of the definitions, or none. The log names each queue or exchange that is kept
+    /// as it was: a file is read at every start, and what clients did since must not prevent one.
+    pub fn apply(&self, broker: &mut Broker, by: &Administrator) -> Result<(), ImportError> {
+        let name = |(at, cause): (usize, _)| {
+            let (section, index) = self.places[at];
+            ImportError {
+                section,
+                index,
+                cause,
+            }
+        };
+        for kept in broker.import(by, &self.commands).map_err(name)? {
+            tracing::warn!("keeping what exists in place of {}", name(kept));
+        }
+        Ok(())
+    }
+
+    fn add<T, C: IntoIterator<Item = Command>>(
+        &mut self,
+        section: &'static str,
+        entries: Vec<T>,
+        commands: impl Fn(T) -> Result<C, BrokerError>,
+    ) -> Result<(), ImportError> {
+        for (index, entry) in entries.into_iter().enumerate() {
+            self.commands
+                .extend(commands(entry).map_err(|cause| ImportError {
+                    section,
+                    index,
+                    cause,
+                })?);
+            self.places.resize(self.commands.len(), (section, index));
+        }
+        Ok(())
+    }
+}
+
+/// The command that changes `details` as the entry says, unless it says nothing.
+pub(crate) fn describe_vhost(entry: entries::Vhost, details: VhostDetails) -> Option<Command> {
+    let is_silent =
+        entry.description.is_none() && entry.tags.is_none() && entry.default_queue_type.is_none();
+    let details = VhostDetails {
+        description: entry.description.unwrap_or(details.description),
+        tags: entry.tags.unwrap_or(details.tags),
+        default_queue_type: entry.default_queue_type.or(details.default_queue_type),
+    };
+    let name = entry.name;
+    (!is_silent).then_some(Command::DescribeVhost { name, details })
+}
+
+pub(crate) fn user(entry: entries::User) -> Command {
+    Command::PutUser {
+        name: entry.name,
+        password: entry.password,
+        tags: entry.tags,
+    }
+}
+
+pub(crate) fn grant(entry: entries::Grant) -> Command {
+    Command::PutPermissions {
+        vhost: entry.vhost,
+        user: entry.user,
+        permissions: entry.permissions,
+    }
+}
+
+pub(crate) fn topic_grant(entry: entries::TopicGrant) -> Command {
+    Command::PutTopicPermissions {
+        vhost: entry.vhost,
+        user: entry.user,
+        exchange: entry.exchange,
+        permissions: entry.permissions,
+    }
+}
+
+pub(crate) fn parameter(entry: entries::Parameter) -> Result<Command, BrokerError> {
+    let parameter = Parameter {
+        vhost: entry.vhost,
+        component: entry.component,
+        name: entry.name,
+        value: entry.value,
+    };
+    parameter.to_command()
+}
+
+pub(crate) fn exchange(entry: entries::Exchange) -> ExchangeDefinition {
+    ExchangeDefinition {
+        vhost: entry.vhost,
+        name: entry.name,
+        kind: entry.kind,
+        durable: entry.durable,
+        auto_delete: entry.auto_delete,
+        internal: entry.internal,
+        arguments: entry.arguments,
+    }
+}
+
+pub(crate) fn queue(entry: entries::Queue) -> QueueDefinition {
+    QueueDefinition {
+        vhost: entry.vhost,
+        name: entry.name,
+        durable: entry.durable,
+        exclusive: false,
+        auto_delete: entry.auto_delete,
+        arguments: entry.arguments,
+    }
+}
+
+pub(crate) fn binding(entry: entries::Binding) -> BindingDefinition {
+    BindingDefinition {
+        vhost: entry.vhost,
+        source: entry.source,
+        destination: match entry.to_exchange {
+            true => DestinationName::Exchange(entry.destination),
+            false => DestinationName::Queue(entry.destination),
+        },
+        routing_key: entry.routing_key,
+        arguments: entry.arguments,
+    }
+}
