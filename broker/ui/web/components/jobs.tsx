@@ -1,6 +1,6 @@
 // The progress of moves, deletes and backups, which the broker runs in the background.
 
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Path, requestJson } from "../api/client";
 import type { Job } from "../api/types";
 import { bytes, count, plural } from "../format";
@@ -53,8 +53,14 @@ export function useJobs(concerns: (job: Job) => boolean, onEnd?: () => void) {
   const jobs = list.data?.filter(concerns) ?? [];
   const running = jobs.filter((job) => job.state === "running");
 
-  const latest = busy ? jobs.find((job) => job.id === watched.id) : running[0];
-  useEffect(() => latest && setWatched(latest), [latest]);
+  // A running job that the broker no longer lists was ended by a restart.
+  const answer = list.data;
+  const [firstRunning] = running;
+  useLayoutEffect(() => {
+    setWatched((last) =>
+      last?.state === "running" ? answer?.find(({ id }) => id === last.id) : (firstRunning ?? last),
+    );
+  }, [answer, firstRunning]);
 
   const ended = useRef(onEnd);
   ended.current = onEnd;

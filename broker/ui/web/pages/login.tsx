@@ -1,6 +1,6 @@
 // Asks for a user name and a password.
 
-import { forgetCredentials, rememberCredentials, request } from "../api/client";
+import { forgetCredentials, reasonOf, rememberCredentials, request } from "../api/client";
 import { Brand } from "../components/brand";
 import { PasswordField, TextField } from "../components/fields";
 import { Failure } from "../components/status";
@@ -12,7 +12,9 @@ async function logIn(form: FormData) {
     await request("GET", ["whoami"]);
   } catch (error) {
     forgetCredentials();
-    throw error;
+    // This is RabbitMQ's word for it, which the API keeps for the sake of scripts.
+    const isMismatch = reasonOf(error) === "Not_Authorized";
+    throw isMismatch ? new Error("The user name or the password is wrong.") : error;
   }
 }
 

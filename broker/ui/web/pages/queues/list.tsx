@@ -99,7 +99,7 @@ export function QueuesPage() {
 
 export function LongestQueues() {
   const columns = useColumns();
-  const longest = useResource<ListPage<Queue>>(["queues"], {
+  const longest = useResource<ListPage<Queue>>(useScopedPath("queues"), {
     page: 1,
     page_size: LONGEST_QUEUES,
     sort: "messages",
