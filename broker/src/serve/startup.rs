@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use warren_config::definitions::{Grant, User, Vhost};
 use warren_config::{Config, Definitions, StorageIo};
-use warren_core::{Administrator, Broker, Limits, Operator};
+use warren_core::{Administrator, Broker, Command, Limits, Operator};
 use warren_management::Import;
 use warren_storage::disk::IoKind;
 use warren_storage::{Options, Store, Watermark};
