@@ -5,6 +5,7 @@ use crate::disk::{Access, AlignedBuffer, Disk, File, Folder};
 use crate::error::{Context, Result};
 use crate::header::{HEADER_BYTES, Header};
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 const ZEROS_BYTES: usize = 256 << 10;
@@ -58,11 +59,7 @@ fn fill(disk: &dyn Disk, spare: &str, recipe: Recipe) -> io::Result<Arc<dyn File
     file.allocate(length_bytes)?;
     file.forget_cached()?;
     if recipe.zeroed {
-        let zeros = AlignedBuffer::new(ZEROS_BYTES.min(length_bytes as usize));
-        for offset_bytes in (0..length_bytes).step_by(zeros.len()) {
-            let part_bytes = zeros.len().min((length_bytes - offset_bytes) as usize);
-            file.write_at(&zeros[..part_bytes], offset_bytes)?;
-        }
+        write_zeros(&*file, 0..length_bytes)?;
     }
     let mut blocks = AlignedBuffer::new(HEADER_BYTES as usize);
     let header = Header {
@@ -74,6 +71,16 @@ fn fill(disk: &dyn Disk, spare: &str, recipe: Recipe) -> io::Result<Arc<dyn File
     file.write_at(&blocks, 0)?;
     file.sync()?;
     Ok(file)
+}
+
+/// Overwrites whole blocks, without a sync.
+pub fn write_zeros(file: &dyn File, range: Range<u64>) -> io::Result<()> {
+    let zeros = AlignedBuffer::new(ZEROS_BYTES.min(range.end as usize));
+    for offset_bytes in range.clone().step_by(ZEROS_BYTES) {
+        let part_bytes = zeros.len().min((range.end - offset_bytes) as usize);
+        file.write_at(&zeros[..part_bytes], offset_bytes)?;
+    }
+    Ok(())
 }
 
 /// Turns a dead segment into the spare of the same number.

@@ -36,6 +36,8 @@ use std::time::{Duration, Instant};
 use tail::Tail;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// With room for fewer segments than this, the disk counts as nearly full.
+const ROOMY_SEGMENTS: u64 = 4;
 /// A rebuild writes out its indexes after this many segments' worth of log, to stay in flat memory.
 const REBUILD_STEP_SEGMENTS: u64 = 4;
 
@@ -237,7 +239,16 @@ fn reopen(
     let allocated_bytes = (end_bytes + BLOCK_BYTES as u64).max(segment_bytes.into());
     (|| {
         let file = disk.open(Folder::Log, &name, Access::Direct)?;
-        file.truncate(end_bytes)?;
+        let length_bytes = file.length_bytes()?;
+        let kept_bytes = length_bytes - length_bytes % BLOCK_BYTES as u64;
+        if kept_bytes > end_bytes
+            && disk.space()?.free_bytes < ROOMY_SEGMENTS * u64::from(segment_bytes)
+        {
+            // Truncating is quicker, but blocks given up on a full disk may never come back.
+            segments::write_zeros(&*file, end_bytes..kept_bytes)?;
+        } else {
+            file.truncate(end_bytes)?;
+        }
         file.sync()?;
         let Some(header) = header.filter(|_| file.allocate(allocated_bytes).is_ok()) else {
             file.truncate(end_bytes)?;
