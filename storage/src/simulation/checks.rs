@@ -255,8 +255,10 @@ impl Harness {
             "memory is held with no queue left"
         );
         let live_bytes_max = self.live_bytes() + 2 * RECORD_OVERHEAD_BYTES;
+        // Once a record has been compacted away, only its index entry says what it claimed.
+        let may_leak = self.has_damaged_index;
         assert!(
-            statistics.live_bytes <= live_bytes_max,
+            may_leak || statistics.live_bytes <= live_bytes_max,
             "claims have leaked: {statistics:?}"
         );
         self.count_statistics();

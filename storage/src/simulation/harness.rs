@@ -3,7 +3,7 @@
 use super::backup::Backup;
 use super::coverage::{Coverage, Reached};
 use super::model::{Ending, Model, Sent};
-use super::operation::{Operation, Stop};
+use super::operation::{Operation, Stop, Tamper};
 use super::tamper::Harm;
 use crate::disk::{BLOCK_BYTES, Crash, Faults, SimDisk, Worker};
 use crate::{DefinitionId, Event, MessageId, Mode, Options, QueueId, Store, Watermark};
@@ -56,6 +56,7 @@ pub struct Harness {
     /// An index has been tampered with or could not be read, so a rebuild is no surprise.
     pub may_rebuild: bool,
     pub has_checkpoint: bool,
+    pub has_damaged_index: bool,
     /// How many calls had failed when the last store stopped.
     pub errors_before: u64,
 
@@ -102,6 +103,7 @@ impl Harness {
             harm: None,
             may_rebuild: false,
             has_checkpoint: false,
+            has_damaged_index: false,
             errors_before: 0,
             loading: BTreeSet::new(),
             deleted_queue: None,
@@ -126,7 +128,8 @@ impl Harness {
         self.perform(operation);
         if self.store.is_some() && self.is_down() {
             let crash = self.coming_crash.unwrap_or(Crash::Kill);
-            self.restart(Stop::Crash(crash), None);
+            let tamper = (self.rng.u8(..10) == 0).then_some(Tamper::DeleteIndexes);
+            self.restart(Stop::Crash(crash), tamper);
         }
     }
 
@@ -230,6 +233,7 @@ impl Harness {
                     self.disk.halt_after(calls.into());
                 }
             }
+            Operation::CrashMidWrite { times, size } => self.crash_mid_write(times, size),
             Operation::Restart { stop, tamper } => self.restart(stop, tamper),
         }
     }
@@ -473,7 +477,10 @@ pub fn choose_options(rng: &mut Rng, is_small: bool) -> Options {
     // A block for every few entries would fill a small disk with indexes.
     let least = if is_small { 2 } else { 0 };
     Options {
-        segment_bytes: Some(SEGMENT_BYTES as u32 * [1, 1, 1, 2][rng.usize(..4)]),
+        segment_bytes: Some(
+            SEGMENT_BYTES as u32
+                * [1, 1, 1, 1, 1, 2, 2, 4][rng.usize(..if is_small { 7 } else { 8 })],
+        ),
         index_page_entries_max: [2, 5, 24, 64][rng.usize(least..4)],
         index_file_pages_max: [1, 3, 8, 64][rng.usize(least..4)],
         cache_bytes: [0, 2 << 10, 16 << 10, 1 << 20][rng.usize(..4)],

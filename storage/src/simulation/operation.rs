@@ -98,6 +98,9 @@ pub enum Operation {
 
     /// Carries on until the disk has had `calls` more calls, then crashes and restarts.
     CrashAfter { calls: u8, crash: Crash },
+    /// Crashes with several log writes under way, and again soon after each restart, when what an
+    /// earlier crash left beyond the tear could still pass for the next write.
+    CrashMidWrite { times: u8, size: Size },
     /// Stops now and restarts, after tampering with the files.
     Restart { stop: Stop, tamper: Option<Tamper> },
 }
@@ -284,6 +287,7 @@ const KINDS: &[(u32, Maker)] = {
         (2, |draw| O::Fill { left_blocks: draw.among(&[None, None, Some(0), Some(3), Some(20), Some(90)]) }),
         (3, |draw| O::UseMemory { percent: draw.among(&[0, 0, 0, 70, 110]) }),
         (14, |draw| O::CrashAfter { calls: draw.byte() % 64, crash: draw.crash() }),
+        (6, |draw| O::CrashMidWrite { times: draw.among(&[1, 2, 3, 5]), size: draw.among(&[Small, Blocks, Blocks, Oversized]) }),
         (5, |draw| O::Restart { stop: draw.stop(), tamper: None }),
         (3, |draw| O::Restart {
             stop: draw.stop(),

@@ -5,15 +5,16 @@ use super::consume::{check_flags, turn_of};
 use super::coverage::Reached;
 use super::harness::{Harness, choose_options};
 use super::model::{Ending, Image, Kept, Model};
-use super::operation::{Stop, Tamper};
+use super::operation::{Size, Stop, Tamper};
 use super::tamper::Harm;
 use crate::disk::{Crash, Faults};
 use crate::{Depth, Head, QueueId, Store};
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::time::Duration;
 
 /// About as many disk calls as a recovery makes.
-const RECOVERY_CALLS: u32 = 120;
+const RECOVERY_CALLS: u32 = 100;
 
 const RECOVERY_FAULTS: Faults = Faults {
     read: 0.0,
@@ -43,6 +44,37 @@ impl Harness {
             }
         }
         self.start(ending);
+    }
+
+    pub fn crash_mid_write(&mut self, times: u8, size: Size) {
+        for _ in 0..times {
+            if self.store.is_none() || !self.run_dry() {
+                return;
+            }
+            let (queue, count) = (self.rng.u8(..), self.rng.u8(..8));
+            let size = if self.rng.u8(..3) == 0 {
+                Size::Tiny
+            } else {
+                size
+            };
+            self.publish(
+                queue,
+                1,
+                if size == Size::Oversized {
+                    count / 2
+                } else {
+                    count
+                },
+                size,
+                false,
+            );
+            self.commit(Duration::ZERO);
+            for _ in 0..self.rng.u8(..4) {
+                self.step();
+            }
+            let crash = self.choose_crash();
+            self.restart(Stop::Crash(crash), None);
+        }
     }
 
     fn stop(&mut self, stop: Stop) -> Ending {

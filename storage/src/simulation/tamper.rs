@@ -58,6 +58,7 @@ impl Harness {
             };
             self.disk.set_contents(Folder::Index, name, left);
             self.may_rebuild = true;
+            self.has_damaged_index |= matches!(tamper, Tamper::TruncateIndex | Tamper::FlipIndex);
             self.count(Reached::IndexTamper);
         }
     }

@@ -183,22 +183,20 @@ impl Change {
             }
             return;
         }
-        let (leaves_garbage, mut spoils) = (rng.bool(), false);
+        let holds_synced_data = old
+            .iter()
+            .zip(new)
+            .any(|(old, new)| old == new && *old != 0);
+        let leaves_garbage = rng.bool();
         for (old, new) in old.chunks_mut(SECTOR_BYTES).zip(new.chunks(SECTOR_BYTES)) {
             match rng.u8(..5) {
-                0 if leaves_garbage => {
-                    spoils |= old
-                        .iter()
-                        .zip(new)
-                        .any(|(old, new)| old == new && *old != 0);
-                    rng.fill(old);
-                }
+                0 if leaves_garbage => rng.fill(old),
                 0..=2 => old.copy_from_slice(new),
                 _ => {}
             }
         }
         counts.torn_blocks += 1;
-        counts.spoiled_blocks += u64::from(spoils);
+        counts.spoiled_blocks += u64::from(leaves_garbage && holds_synced_data);
     }
 
     /// The part of `file` that this change overwrites, and what with.

@@ -51,7 +51,7 @@ pub struct DiskCounts {
     pub reordered_writes: u64,
     /// Blocks that a power cut or a failed sync left part written.
     pub torn_blocks: u64,
-    /// Those among them where synced bytes were destroyed, although the write did not change them.
+    /// Those among them where garbage may have hit synced bytes that the write left as they were.
     pub spoiled_blocks: u64,
     /// Creations, renames and removals that a power cut undid.
     pub lost_names: u64,
