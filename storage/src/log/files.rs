@@ -239,3 +239,17 @@ impl FileTable {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pack_replaced_under_its_own_name_stays_pinned() {
+        let pack = || LogFile::new(FileName::pack(1, 2), 0);
+        let mut table = FileTable::new(vec![pack()], 0);
+        let reader = table.all()[0].pin.clone();
+        table.replace(pack());
+        assert!(Arc::ptr_eq(&table.take_dead(3)[0], &reader));
+    }
+}

@@ -1,19 +1,16 @@
 //! Restarts that other brokers have got wrong. Each must find exactly the confirmed, unacked set.
 
-use crate::rig::{Rig, SEGMENT_BYTES, delete_indexes};
+use crate::rig::{Rig, SEGMENT_BYTES, delete_indexes, options};
 use std::time::Duration;
-use warren_storage::disk::{Folder, SimDisk};
+use warren_storage::Store;
+use warren_storage::disk::{Crash, Folder, SimDisk};
 
 const SEEDS: u64 = 8;
 
-/// The name that the next segment would get.
-fn next_segment(disk: &SimDisk) -> String {
+fn segment_numbers(disk: &SimDisk) -> Vec<u32> {
     let names = disk.names(Folder::Log);
     let number = |name: &String| name.strip_suffix(".segment")?.parse::<u32>().ok();
-    format!(
-        "{:010}.segment",
-        names.iter().filter_map(number).max().unwrap() + 1
-    )
+    names.iter().filter_map(number).collect()
 }
 
 #[test]
@@ -29,7 +26,8 @@ fn empty_or_half_made_newest_file_is_harmless() {
         let (mut rig, queue) = Rig::new(0);
         rig.publish(queue, 0..100);
         let disk = rig.cut_power();
-        disk.set_contents(Folder::Log, &next_segment(&disk), Some(contents.clone()));
+        let next = format!("{:010}.segment", segment_numbers(&disk).pop().unwrap() + 1);
+        disk.set_contents(Folder::Log, &next, Some(contents.clone()));
         disk.set_contents(Folder::Index, "checkpoint.next", Some(contents));
 
         let mut rig = Rig::open(disk);
@@ -43,7 +41,7 @@ fn second_restart_after_a_crash_finds_what_the_first_did() {
     for seed in 0..4 * SEEDS {
         let (mut rig, queue) = Rig::new(seed);
         rig.publish(queue, 0..20);
-        (20..60).for_each(|number| rig.append(queue, number));
+        (20..60).for_each(|number| rig.append(&[queue], number));
         rig.store.commit(Duration::ZERO);
 
         let mut rig = rig.restart();
@@ -133,4 +131,25 @@ fn acks_are_durable_within_100_ms_unasked() {
     rig.run(Duration::ZERO);
     rig.run(Duration::from_millis(100));
     assert_eq!(rig.restart().drain(queue), [7, 8, 9]);
+}
+
+/// Recovery takes a gap as proof that all before it was synced.
+#[test]
+fn crash_in_recovery_leaves_no_gap_among_the_newest_segments() {
+    let halted_recovery = |seed, calls| {
+        let (mut rig, _) = Rig::new(seed);
+        rig.settle();
+        let disk = rig.cut_power();
+        disk.halt_after(calls);
+        drop(Store::open_on(disk.clone(), options()));
+        disk
+    };
+    let has_dropped_both_ready_segments =
+        |calls: &u32| segment_numbers(&halted_recovery(0, *calls)) == [1];
+    let calls = (0..200).find(has_dropped_both_ready_segments).unwrap();
+    for seed in 0..100 {
+        let disk = halted_recovery(seed, calls);
+        disk.reboot(Crash::PowerCut);
+        assert_ne!(segment_numbers(&disk), [1, 3]);
+    }
 }

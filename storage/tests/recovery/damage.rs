@@ -82,13 +82,7 @@ fn compaction_carries_on_past_a_damaged_message() {
     let (disk, queue) = stopped_store();
     flip_message(&disk, 40);
     let mut rig = Rig::open(disk);
-    let mut held = Vec::new();
-    while let Some(message) = rig.take(queue) {
-        match message.head.enqueued_ms {
-            number if number % 20 == 1 => held.push(number),
-            _ => rig.store.remove(queue, message.head.id),
-        }
-    }
+    let held = rig.thin(queue, 20);
     rig.settle();
     assert!(rig.store.statistics().compactions > 0);
     assert_eq!(rig.restart().drain(queue), held);

@@ -1,7 +1,8 @@
 //! On a full disk publishers block, a restart works, consumers drain, and publishing resumes.
 
-use crate::rig::{DISK_BYTES, Rig, delete_indexes};
+use crate::rig::{DISK_BYTES, Rig, SEGMENT_BYTES, delete_indexes};
 use std::time::Duration;
+use warren_storage::disk::Folder;
 use warren_storage::{QueueId, Store};
 
 const SEEDS: u64 = 4;
@@ -98,14 +99,84 @@ fn compaction_frees_a_full_disk() {
     rig.disk.fill(0);
     rig.run_until("the alarm", |store| store.alarms().disk);
 
-    let mut held = Vec::new();
-    while let Some(message) = rig.take(queue) {
-        match message.head.enqueued_ms {
-            number if number % 25 == 0 => held.push(number),
-            _ => rig.store.remove(queue, message.head.id),
-        }
-    }
+    let held = rig.thin(queue, 25);
     rig.run_until("the alarm to clear", may_publish);
     assert!(rig.store.statistics().compactions > 0);
     assert_eq!(rig.restart().drain(queue), held);
+}
+
+/// Appends one batch, unconfirmed, that is too long for the segments held ready.
+fn exhaust_log(rig: &mut Rig, queue: QueueId, first: u64) -> u64 {
+    rig.settle();
+    rig.disk.fill(0);
+    let end = first + 5 * SEGMENT_BYTES / 500;
+    (first..end).for_each(|number| rig.append(&[queue], number));
+    let ticket = rig.store.ticket();
+    rig.run(Duration::from_secs(2));
+    assert!(rig.store.durable() < ticket && !rig.store.has_credit());
+    end
+}
+
+#[test]
+fn messages_that_wait_for_space_can_be_consumed() {
+    let (mut rig, queue) = Rig::new(0);
+    let end = exhaust_log(&mut rig, queue, 0);
+    assert_eq!(rig.drain(queue), Vec::from_iter(0..end));
+}
+
+#[test]
+fn damaged_index_is_rebuilt_without_space() {
+    for log_is_stuck in [false, true] {
+        let (mut rig, queue) = Rig::new(0);
+        rig.publish(queue, 0..200);
+        rig.settle();
+        for name in rig.disk.names(Folder::Index) {
+            if name.ends_with(".index") {
+                rig.disk
+                    .set_contents(Folder::Index, &name, Some(Vec::new()));
+            }
+        }
+        let end = if log_is_stuck {
+            exhaust_log(&mut rig, queue, 200)
+        } else {
+            200
+        };
+        rig.disk.fill(0);
+        assert_eq!(rig.drain(queue), Vec::from_iter(0..end));
+    }
+}
+
+#[test]
+fn store_starts_when_the_log_has_no_room_at_all() {
+    let (mut rig, queue) = Rig::new(0);
+    rig.publish(queue, 0..5);
+    // Each confirm takes a block, until none is left.
+    rig.disk.fill(0);
+    while rig.store.sync().is_ok() {
+        rig.store.set_metadata(queue, b"queue");
+    }
+    let mut rig = rig.restart().restart();
+    assert_eq!(rig.drain(queue), Vec::from_iter(0..5));
+    rig.disk.unfill();
+    assert_publishing_resumes(rig, queue);
+}
+
+#[test]
+fn restart_keeps_its_blocks_when_freed_ones_would_go_to_others() {
+    let (mut rig, queue) = Rig::new(0);
+    rig.publish(queue, 0..5);
+    rig.settle();
+    let disk = rig.close();
+    disk.fill(0);
+    // Like the blocks that only root may use, this leaves less than nothing free.
+    disk.set_contents(
+        Folder::Damaged,
+        "ballast",
+        Some(vec![0; 4 * SEGMENT_BYTES as usize]),
+    );
+
+    let mut rig = Rig::open(disk);
+    assert_eq!(rig.consume(queue, 4), Vec::from_iter(0..4));
+    rig.sync();
+    assert_eq!(rig.restart().drain(queue), [4]);
 }

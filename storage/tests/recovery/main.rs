@@ -1,5 +1,6 @@
 //! The engine on the simulated disk: crashes, damage and full disks.
 
+mod compaction;
 mod crashes;
 mod damage;
 mod full_disk;

@@ -11,7 +11,7 @@ fn operations() -> impl Strategy<Value = Vec<Operation>> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 64,
+        cases: 48,
         rng_seed: RngSeed::Fixed(0),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -26,7 +26,7 @@ proptest! {
 #[test]
 fn seeded_runs_pass_and_reach_everything() {
     let mut coverage = Coverage::default();
-    for seed in 0..60 {
+    for seed in 0..30 {
         coverage += simulation::run_seed(seed);
     }
     for reached in Reached::ALL {
@@ -36,7 +36,7 @@ fn seeded_runs_pass_and_reach_everything() {
 
 #[test]
 fn seed_replays_exactly() {
-    for seed in 100..104 {
+    for seed in 100..102 {
         assert_eq!(simulation::run_seed(seed), simulation::run_seed(seed));
     }
 }

@@ -110,8 +110,8 @@ impl Rig {
     }
 
     /// Appends a persistent message, without a commit. Its number is also its enqueue time.
-    pub fn append(&mut self, queue: QueueId, number: u64) {
-        let target = Target {
+    pub fn append(&mut self, queues: &[QueueId], number: u64) {
+        let target = |&queue| Target {
             queue,
             priority: 0,
             persistent: true,
@@ -124,13 +124,15 @@ impl Rig {
             enqueued_ms: number,
             expires_ms: None,
         };
-        self.store.append(&[target], message).unwrap();
+        self.store
+            .append(&Vec::from_iter(queues.iter().map(target)), message)
+            .unwrap();
     }
 
     /// Appends messages, and waits for their confirms after every few.
     pub fn publish(&mut self, queue: QueueId, numbers: Range<u64>) {
         for number in numbers {
-            self.append(queue, number);
+            self.append(&[queue], number);
             if number % 10 == 9 {
                 self.sync();
                 self.run(Duration::ZERO);
@@ -162,6 +164,18 @@ impl Rig {
             Some(message.head.enqueued_ms)
         };
         std::iter::from_fn(next).take(count).collect()
+    }
+
+    /// Takes every message and acks all but one in `step`. Returns the numbers of those held.
+    pub fn thin(&mut self, queue: QueueId, step: u64) -> Vec<u64> {
+        let mut held = Vec::new();
+        while let Some(message) = self.take(queue) {
+            match message.head.enqueued_ms {
+                number if number % step == 1 => held.push(number),
+                _ => self.store.remove(queue, message.head.id),
+            }
+        }
+        held
     }
 
     pub fn drain(&mut self, queue: QueueId) -> Vec<u64> {
