@@ -22,12 +22,25 @@ uiTest("the overview shows the totals, and an alarm for as long as it lasts", as
   await ui.page.getByRole("alert").waitFor({ state: "detached" });
 });
 
+uiTest("a page keeps its figures while the broker is out of reach, and says so", async (ui) => {
+  await ui.logIn();
+  await ui.open("users");
+  await ui.row("guest").waitFor();
+  await ui.page.context().setOffline(true);
+  await ui.button("Name").click();
+  await ui.sees("The broker cannot be reached.");
+  assert.equal(await ui.row("guest").count(), 1);
+  await ui.page.context().setOffline(false);
+  await ui.button("Name").click();
+  await ui.page.getByRole("alert").waitFor({ state: "detached" });
+});
+
 uiTest("the storage page shows the log and makes a backup", async (ui) => {
   const directory = join(broker.directory, "backup");
   await ui.logIn();
   await ui.open("storage");
   await ui.sees(join(broker.directory, "data"), ui.card("Engine"));
-  await ui.sees(/^Sync, median[\d.]+ (µs|ms)$/);
+  await ui.sees(/^Median sync[\d.]+ (µs|ms)$/);
   await ui.sees("No damage has been found.");
   await ui.act("Back up", { Directory: directory });
   await ui.sees("Backup done");

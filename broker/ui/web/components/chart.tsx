@@ -2,13 +2,22 @@
 
 import { useEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { compact } from "../format";
+import { bytes, compact, microseconds } from "../format";
 
 const HEIGHT_PX = 170;
 // A canvas cannot follow the theme, so these are chosen to read on both backgrounds.
 const LINE_COLOURS = ["#3d84d6", "#2ba37c", "#d08a26", "#a56fd8", "#d9605e"];
 const AXIS_COLOUR = "#7c8694";
 const GRID_COLOUR = "#7c869426";
+
+const POWERS_OF_TWO = Array.from({ length: 60 }, (_, power) => 2 ** power);
+
+const UNITS = {
+  plain: { label: compact, axis: {} },
+  microseconds: { label: microseconds, axis: {} },
+  bytes: { label: bytes, axis: { incrs: POWERS_OF_TWO, space: 20 } },
+};
+type Unit = keyof typeof UNITS;
 
 export interface Line {
   label: string;
@@ -19,13 +28,13 @@ export interface Line {
 interface Props {
   lines: Line[];
   format: (value: number | null | undefined) => string;
-  /** The format of the axis, if plain short numbers will not do. */
-  formatAxis?: (value: number) => string;
+  /** What the vertical axis measures, if not a plain number. */
+  unit?: Unit;
 }
 
 const clock = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 
-function options(lineCount: number, formatAxis: (value: number) => string): uPlot.Options {
+function options(lineCount: number, unit: Unit): uPlot.Options {
   const axis = {
     stroke: AXIS_COLOUR,
     font: `11px ${getComputedStyle(document.body).fontFamily}`,
@@ -49,9 +58,10 @@ function options(lineCount: number, formatAxis: (value: number) => string): uPlo
       },
       {
         ...axis,
+        ...UNITS[unit].axis,
         size: 60,
         grid: { stroke: GRID_COLOUR, width: 1 },
-        values: (_plot, values) => values.map((value) => formatAxis(value)),
+        values: (_plot, values) => values.map((value) => UNITS[unit].label(value)),
       },
     ],
     series: [
@@ -66,7 +76,7 @@ function options(lineCount: number, formatAxis: (value: number) => string): uPlo
   };
 }
 
-export function Chart({ lines, format, formatAxis = compact }: Props) {
+export function Chart({ lines, format, unit = "plain" }: Props) {
   const host = useRef<HTMLDivElement>(null);
   const [plot, setPlot] = useState<uPlot>();
   const [hovered, setHovered] = useState<number | null>(null);
@@ -78,7 +88,7 @@ export function Chart({ lines, format, formatAxis = compact }: Props) {
     const element = host.current;
     if (!element) return;
     const hooks = { setCursor: [({ cursor }: uPlot) => setHovered(cursor.idx ?? null)] };
-    const plot = new uPlot({ ...options(lines.length, formatAxis), hooks }, [[]], element);
+    const plot = new uPlot({ ...options(lines.length, unit), hooks }, [[]], element);
     const observer = new ResizeObserver(() =>
       plot.setSize({ width: element.clientWidth, height: HEIGHT_PX }),
     );
@@ -88,7 +98,7 @@ export function Chart({ lines, format, formatAxis = compact }: Props) {
       observer.disconnect();
       plot.destroy();
     };
-  }, [lines.length, formatAxis]);
+  }, [lines.length, unit]);
 
   useEffect(() => plot?.setData([times, ...values]));
 

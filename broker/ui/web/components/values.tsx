@@ -29,9 +29,13 @@ export function ExchangeLink({ vhost, name }: { vhost: string; name: string }) {
 export function Within({ list, title, vhost }: { list: string; title: string; vhost: string }) {
   return (
     <>
-      <Link to={[list]}>{title}</Link> in <Name>{vhost}</Name>
+      <Link to={[list]}>{title}</Link> in <bdi class="name badge">{vhost}</bdi>
     </>
   );
+}
+
+function isTable(value: unknown): value is Arguments {
+  return value instanceof Object && !Array.isArray(value);
 }
 
 /** Arguments, headers or properties. Values are JSON, so that "5" and 5 look different. */
@@ -42,7 +46,8 @@ export function Pairs({ of }: { of: Arguments | null | undefined }) {
     <ul class="pairs">
       {entries.map(([key, value]) => (
         <li key={key}>
-          <bdi class="muted">{key}</bdi> <bdi>{JSON.stringify(value)}</bdi>
+          <bdi class="muted">{key}</bdi>{" "}
+          {isTable(value) ? <Pairs of={value} /> : <bdi>{JSON.stringify(value)}</bdi>}
         </li>
       ))}
     </ul>

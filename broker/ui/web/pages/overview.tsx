@@ -44,8 +44,7 @@ function NodeCards({ overview }: { overview: Overview }) {
             <Card title="Node">
               <Facts
                 of={{
-                  Name: node.name,
-                  Version: overview.product_version,
+                  Name: `${node.name}, version ${overview.product_version}`,
                   Uptime: duration(node.uptime),
                   Listeners: listeners?.map((listener) => <p key={listener}>{listener}</p>),
                 }}
@@ -72,8 +71,8 @@ export function OverviewPage() {
               <RatesCard of={overview.message_stats} />
               <LengthsCard of={overview.queue_totals} />
             </Columns>
-            <LongestQueues />
             {monitors && <NodeCards overview={overview} />}
+            <LongestQueues />
           </>
         )}
       </Loaded>

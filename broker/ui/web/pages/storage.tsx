@@ -27,13 +27,13 @@ function Charts({ of }: { of: Storage }) {
   return (
     <Columns>
       <Card title="Log size">
-        <Chart lines={sizes} format={bytes} formatAxis={bytes} />
+        <Chart lines={sizes} format={bytes} unit="bytes" />
       </Card>
       <Card title="Sync latency">
-        <Chart lines={latencies} format={microseconds} formatAxis={microseconds} />
+        <Chart lines={latencies} format={microseconds} unit="microseconds" />
       </Card>
       <Card title="Writes">
-        <Chart lines={writes} format={byteRate} formatAxis={bytes} />
+        <Chart lines={writes} format={byteRate} unit="bytes" />
       </Card>
       <Reclaiming of={of} />
     </Columns>
@@ -132,8 +132,8 @@ export function StoragePage() {
                 Live: bytes(storage.live_bytes),
                 Cached: bytes(storage.cached_bytes),
                 Syncs: rate(storage.writes_details?.rate),
-                "Sync, median": microseconds(storage.sync_latency.p50_us),
-                "Sync, p99": microseconds(storage.sync_latency.p99_us),
+                "Median sync": microseconds(storage.sync_latency.p50_us),
+                "p99 sync": microseconds(storage.sync_latency.p99_us),
               }}
             />
             <Charts of={storage} />

@@ -76,7 +76,7 @@ function Summary({ connection }: { connection: Connection }) {
   return (
     <Columns>
       <Card title="Data rates">
-        <Chart lines={lines} format={byteRate} formatAxis={bytes} />
+        <Chart lines={lines} format={byteRate} unit="bytes" />
       </Card>
       <Card title="Details">
         <Facts

@@ -69,7 +69,7 @@ export function QueuePage({ vhost, name }: Scoped) {
                 Unacked: count(queue.messages_unacknowledged),
                 Parked: count(queue.messages_parked),
                 Size: bytes(queue.message_bytes),
-                "Oldest message": duration(queue.oldest_message_age_ms),
+                Oldest: duration(queue.oldest_message_age_ms),
                 Consumers: count(queue.consumers),
               }}
             />

@@ -112,6 +112,7 @@ export function LongestQueues() {
           <Table rows={items} columns={columns} identify={byScopedName} empty="No queues." />
         )}
       </Loaded>
+      <PagingLegend />
     </Card>
   );
 }
