@@ -9,6 +9,7 @@ mod alarms;
 mod configuration;
 mod connections;
 mod consumers;
+mod ctl;
 mod damage;
 mod dead_letters;
 mod differential;

@@ -10,7 +10,7 @@ const INERT: &[&str] = &[
     "background_gc_enabled", "background_gc_target_interval", "credentials_obfuscation.*",
     "default_worker_pool_size", "delegate_count", "distribution.*", "erlang.*", "hipe_compile",
     "memory_monitor_interval", "net_ticktime", "socket_writer.gc_threshold", "sysmon_handler.*",
-    "vm_memory_calculation_strategy",
+    "vm_memory_calculation_strategy", "channel_operation_timeout",
     // Its sockets.
     "initial_frame_max", "num_acceptors.ssl", "num_acceptors.tcp", "ranch_connection_max",
     "tcp_listen_options.buffer", "tcp_listen_options.delay_send",
@@ -40,7 +40,7 @@ const INERT: &[&str] = &[
     "cluster_keepalive_interval", "cluster_partition_handling", "cluster_partition_handling.*",
     "mirroring_sync_batch_size", "mirroring_sync_max_throughput", "queue_leader_locator",
     "queue_master_locator", "quorum_queue.continuous_membership_reconciliation.*",
-    "quorum_queue.initial_cluster_size",
+    "quorum_queue.initial_cluster_size", "consumer_disconnected_timeout",
     // Its statistics collector and web server.
     "collect_statistics", "collect_statistics_interval", "management.db_cache_multiplier",
     "management.delegate_count", "management.disable_stats", "management.enable_queue_totals",
@@ -82,9 +82,11 @@ const FIXED: &[(&str, &str)] = &[
     ("queue_types.quorum.enabled", "true"),
     ("queue_types.stream.enabled", "false"),
     ("reverse_dns_lookups", "false"),
+    ("ssl_options", "none"),
     ("ssl_options.crl_check", "false"),
     ("stomp.listeners.tcp", "none"),
     ("stream.listeners.tcp", "none"),
+    ("tcp_listen_options", "none"),
 ];
 
 /// Features that Warren lacks. To start without one would leave the operator believing in it.
@@ -134,6 +136,7 @@ const REFUSED: &[(&str, &[&str])] = &[
     ("this option of the management plugin", &[
         "management.credential_encryption_secret", "management.definitions.*", "management.http.*",
         "management.listener.server.*", "management.listener.ssl_opts.*",
+        "management.credentials_encryption_secret", "management.require_definition_json_extension",
         "management.login_session_timeout", "management.require_auth_for_api_reference",
         "management.restrictions.*", "management.ssl.*",
         "management_agent.filter_aggregated_queue_metrics_pattern",

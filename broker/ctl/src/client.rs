@@ -103,7 +103,7 @@ impl Client {
         let answer: Json = serde_json::from_slice(&body).unwrap_or_default();
         let reason = match (status, answer["reason"].as_str().map(str::trim)) {
             (StatusCode::UNAUTHORIZED, Some(reason)) => format!("access refused: {reason}"),
-            (_, Some(reason)) => reason.to_owned(),
+            (_, Some(reason)) => reason.replace("\n\n", ": "),
             (_, None) => format!("{} answered {status}", self.endpoint),
         };
         Err(Failure::Refused { status, reason })

@@ -16,6 +16,8 @@ pub(crate) enum Failure {
     Usage(String),
     #[error("{0}")]
     BadData(String),
+    #[error("Could not parse JSON document: {0}")]
+    NotJson(serde_json::Error),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error("User \"{0}\" does not exist")]
@@ -60,7 +62,7 @@ impl Failure {
             Self::NoUser(_) => 67,
             Self::Refused { status, .. } if [401, 403].contains(&status.as_u16()) => 77,
             Self::NoVhost(_) | Self::Unreachable { .. } | Self::NotApi(_) => 69,
-            Self::Refused { .. } | Self::Unfinished(_) => 69,
+            Self::Refused { .. } | Self::Unfinished(_) | Self::NotJson(_) => 69,
             Self::UserExists(_) => 70,
             Self::Output(_) => 74,
             Self::Timeout { .. } => 75,

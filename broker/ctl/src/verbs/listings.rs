@@ -23,11 +23,10 @@ struct Catalog {
 const QUEUES: Catalog = Catalog {
     usual: &["name", "messages"],
     plain: "name type durable auto_delete exclusive state policy operator_policy consumers \
-            consumer_utilisation consumer_capacity exclusive_consumer_tag memory messages \
-            messages_ready messages_unacknowledged messages_ram messages_ready_ram \
-            messages_unacknowledged_ram messages_persistent messages_parked message_bytes \
-            message_bytes_ready message_bytes_unacknowledged message_bytes_ram \
-            message_bytes_persistent head_message_timestamp oldest_message_age_ms",
+            exclusive_consumer_tag memory messages messages_ready messages_unacknowledged \
+            messages_ram messages_ready_ram messages_paged_out messages_parked \
+            messages_dead_lettered messages_dropped message_bytes message_bytes_ready \
+            message_bytes_unacknowledged oldest_message_age_ms",
     special: &[
         ARGUMENTS,
         PID,

@@ -52,6 +52,9 @@ pub(crate) enum Verb {
     MoveMessages {
         source: String,
         destination: String,
+        /// The destination is an exchange, which routes each message by its own key
+        #[arg(long = "to-exchange")]
+        is_exchange: bool,
         #[command(flatten)]
         selection: Selection,
     },
@@ -80,9 +83,9 @@ pub(crate) struct Filter {
     /// Only messages with this routing key
     #[arg(long, value_name = "KEY")]
     routing_key: Option<String>,
-    /// Only those with this header. A value that is JSON, such as 7 or "7", has that type
-    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = parse_header)]
-    headers: Vec<(String, Json)>,
+    /// Only those that have this header, with this value if one is given
+    #[arg(long = "header", value_name = "NAME[=VALUE]")]
+    headers: Vec<String>,
     /// Only those enqueued at or after this: 2030-01-31T12:00:00Z, or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<u64>,
@@ -113,7 +116,10 @@ pub(crate) struct Selection {
 
 impl Filter {
     fn to_json(&self) -> Json {
-        let headers = Map::from_iter(self.headers.iter().cloned());
+        let headers = Map::from_iter(self.headers.iter().map(|text| match text.split_once('=') {
+            Some((name, value)) => (name.to_owned(), value.into()),
+            None => (text.clone(), Json::Null),
+        }));
         without_nulls(json!({
             "routing_key": self.routing_key,
             "headers": (!headers.is_empty()).then_some(headers),
@@ -139,6 +145,12 @@ impl Verb {
         let run_job = |queue: &str, action, request: Json, done: &str| {
             let job = job::run(session, &["queues", vhost, queue, action], &request)?;
             let count = &job["affected"];
+            if let Some(kept @ 1..) = job["kept"].as_u64() {
+                return Err(Failure::Unfinished(format!(
+                    "{done} {count} messages, and {kept} stay where they were: \
+                     the destination refused them or has no route for them"
+                )));
+            }
             output.result(
                 json!({"result": "ok", "messages": count}),
                 &[format!("{done} {count} messages")],
@@ -162,13 +174,18 @@ impl Verb {
             Self::MoveMessages {
                 source,
                 destination,
+                is_exchange,
                 selection,
             } => {
                 output.inform(format_args!(
                     "Moving messages from queue '{source}' to '{destination}' in vhost '{vhost}' ..."
                 ));
                 let mut request = selection.to_json();
-                request["to_queue"] = destination.into();
+                request[if is_exchange {
+                    "to_exchange"
+                } else {
+                    "to_queue"
+                }] = destination.into();
                 run_job(&source, "move", request, "Moved")
             }
             Self::DeleteMessages { queue, selection } => {
@@ -248,12 +265,6 @@ fn without_nulls(mut json: Json) -> Json {
     let fields = json.as_object_mut().expect("an object is given");
     fields.retain(|_, value| !value.is_null());
     if fields.is_empty() { Json::Null } else { json }
-}
-
-fn parse_header(text: &str) -> Result<(String, Json), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    let value = serde_json::from_str(value).unwrap_or_else(|_| value.into());
-    Ok((name.to_owned(), value))
 }
 
 /// Gives Unix milliseconds. A time with no zone is refused, since it could mean either.

@@ -77,6 +77,5 @@ fn print_listing(session: &Session, path: &[&str], columns: &[Column]) -> Outcom
 }
 
 fn parse_json(text: &str) -> Outcome<Json> {
-    let malformed = |cause| Failure::BadData(format!("Could not parse JSON document: {cause}"));
-    serde_json::from_str(text).map_err(malformed)
+    serde_json::from_str(text).map_err(Failure::NotJson)
 }
