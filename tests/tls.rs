@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use rcgen::SigningKey;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
 };
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion,
 };
+use x509_cert::der::asn1::BitString;
+use x509_cert::der::{Any, Decode, Encode};
 
 use crate::support::*;
 
@@ -45,6 +49,27 @@ fn authority(name: &str, parent: Option<&Authority>) -> Authority {
 fn issue(name: &str, authority: &Authority) -> (rcgen::Certificate, KeyPair) {
     let key = KeyPair::generate().unwrap();
     (parameters(name).signed_by(&key, authority).unwrap(), key)
+}
+
+/// A client's certificate, and the key that it signs with.
+type Identity = (CertificateDer<'static>, KeyPair);
+
+fn identity(name: &str, authority: &Authority) -> Option<Identity> {
+    let (certificate, key) = issue(name, authority);
+    Some((certificate.into(), key))
+}
+
+/// A certificate of X.509 version 1, as `openssl x509 -req` makes them.
+fn old_identity(parameters: CertificateParams, authority: &Authority) -> Identity {
+    let key = KeyPair::generate().unwrap();
+    let modern = parameters.signed_by(&key, authority).unwrap();
+    let mut parts = Vec::<Any>::from_der(modern.der()).unwrap();
+    // Leaves out the version, which is first, and the extensions, which are last.
+    let fields = parts[0].decode_as::<Vec<Any>>().unwrap()[1..7].to_vec();
+    let signature = authority.key().sign(&fields.to_der().unwrap()).unwrap();
+    parts[0] = Any::encode_from(&fields).unwrap();
+    parts[2] = Any::encode_from(&BitString::from_bytes(&signature).unwrap()).unwrap();
+    (parts.to_der().unwrap().into(), key)
 }
 
 fn external() -> Login {
@@ -83,8 +108,7 @@ impl Site {
         RawClient::connect(("127.0.0.1", self.broker.ports[1]))
     }
 
-    /// `identity` is the client's name and who vouches for it.
-    fn connect(&self, identity: Option<(&str, &Authority)>) -> RawClient {
+    fn connect(&self, identity: Option<Identity>) -> RawClient {
         self.secure(self.socket(), &TLS13, identity)
     }
 
@@ -93,22 +117,21 @@ impl Site {
         &self,
         client: RawClient,
         version: &'static SupportedProtocolVersion,
-        identity: Option<(&str, &Authority)>,
+        identity: Option<Identity>,
     ) -> RawClient {
         let mut roots = RootCertStore::empty();
         roots.add(self.root.der().clone()).unwrap();
-        let builder =
-            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-        let builder = builder
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
             .with_protocol_versions(&[version])
             .unwrap()
             .with_root_certificates(roots);
-        let config = match identity.map(|(name, authority)| issue(name, authority)) {
+        let config = match identity {
             Some((certificate, key)) => {
-                let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-                builder
-                    .with_client_auth_cert(vec![certificate.into()], key.into())
-                    .unwrap()
+                let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
+                let key = provider.key_provider.load_private_key(key).unwrap();
+                let pair = CertifiedKey::new(vec![certificate], key);
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair)))
             }
             None => builder.with_no_client_auth(),
         };
@@ -150,10 +173,10 @@ fn certificate_names_the_user_for_external() -> Outcome {
         let site = Site::start(&format!(
             "ssl_options.verify = verify_peer\nssl_cert_login_from = {source}\ndefault_user = {user}"
         ));
-        site.connect(Some(("app", &site.root)))
+        site.connect(identity("app", &site.root))
             .log_in(&external())?;
         assert_refused(
-            site.connect(Some(("stranger", &site.root)))
+            site.connect(identity("stranger", &site.root))
                 .log_in(&external()),
             "403",
         );
@@ -166,10 +189,37 @@ fn client_needs_a_certificate_from_a_trusted_authority() {
     let site = Site::start("ssl_options.verify = verify_peer");
     assert_refused(site.connect(None).greet(), "hung up");
     assert_refused(
-        site.connect(Some(("guest", &authority("root", None))))
+        site.connect(identity("guest", &authority("root", None)))
             .greet(),
         "hung up",
     );
+}
+
+#[test]
+fn certificate_of_version_one_is_checked_like_any_other() -> Outcome {
+    let site = Site::start("ssl_options.verify = verify_peer\nssl_cert_login_from = common_name");
+    let valid_in = |first_year, last_year| {
+        let mut parameters = parameters("guest");
+        parameters.not_before = rcgen::date_time_ymd(first_year, 1, 1);
+        parameters.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        old_identity(parameters, &site.root)
+    };
+    for version in [&TLS12, &TLS13] {
+        let log_in = |identity| {
+            site.secure(site.socket(), version, Some(identity))
+                .log_in(&external())
+        };
+        log_in(valid_in(2000, 3000))?;
+        for refused in [
+            valid_in(2000, 2001),
+            valid_in(2999, 3000),
+            old_identity(parameters("guest"), &authority("root", None)),
+            (valid_in(2000, 3000).0, KeyPair::generate().unwrap()),
+        ] {
+            assert_refused(log_in(refused), "hung up");
+        }
+    }
+    Ok(())
 }
 
 #[test]
@@ -187,7 +237,7 @@ fn external_needs_a_verified_certificate() -> Outcome {
     let unverified = Site::start("ssl_cert_login_from = common_name");
     assert!(
         unverified
-            .connect(Some(("guest", &unverified.root)))
+            .connect(identity("guest", &unverified.root))
             .log_in(&external())
             .is_err()
     );

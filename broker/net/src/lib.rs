@@ -20,6 +20,7 @@ mod listener;
 mod proxy;
 mod stream;
 mod tls;
+mod version_one;
 
 pub use error::NetError;
 pub use listener::{Listener, Port, bind, bind_http};

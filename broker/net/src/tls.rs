@@ -10,17 +10,19 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig, SupportedCipherSuite, version};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use warren_config::{AlternativeName, LoginFrom, TlsOptions, TlsVersion};
 use x509_cert::Certificate;
-use x509_cert::der::Decode;
+use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
 
 use crate::error::NetError;
 use crate::stream::Stream;
+use crate::version_one;
 
 #[derive(Clone)]
 pub(crate) struct Tls {
@@ -35,6 +37,21 @@ impl Tls {
         let bad_key = |cause: &str| file_error("keyfile", &options.key_file, cause);
         let key = PrivateKeyDer::from_pem_file(&options.key_file)
             .map_err(|cause| bad_key(&describe(cause, "private key without a passphrase")))?;
+
+        let key = provider().key_provider.load_private_key(key);
+        let key = key.map_err(|cause| bad_key(&cause.to_string()))?;
+        // rustls would compare the keys too, but it cannot read a certificate of X.509 version 1.
+        let certified = Certificate::from_der(&chain[0])
+            .and_then(|own| own.tbs_certificate().subject_public_key_info().to_der())
+            .map_err(|cause| file_error("certfile", &options.certificate_file, cause))?;
+        if key
+            .public_key()
+            .is_some_and(|public| *public != certified[..])
+        {
+            return Err(bad_key(
+                "it is not the key of the first certificate in the certfile",
+            ));
+        }
 
         let mut verifier = WebPkiClientVerifier::no_client_auth();
         if let Some(path) = &options.authority_file {
@@ -63,8 +80,9 @@ impl Tls {
             .with_protocol_versions(&versions.collect::<Vec<_>>())
             .expect("the configuration has a cipher suite for one of its versions")
             .with_client_cert_verifier(verifier)
-            .with_single_cert(chain, key)
-            .map_err(|cause| bad_key(&format!("not usable with the certfile: {cause}")))?;
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(
+                chain, key,
+            ))));
         server.ignore_client_order = options.prefers_own_ciphers;
         Ok(Self {
             acceptor: Arc::new(server).into(),
@@ -123,14 +141,19 @@ fn client_verifier(
     is_required: bool,
 ) -> Result<Arc<dyn ClientCertVerifier>, Box<dyn std::error::Error>> {
     let mut roots = RootCertStore::empty();
-    for authority in authorities {
-        roots.add(authority)?;
+    for authority in &authorities {
+        roots.add(authority.clone())?;
     }
     let mut builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
     if !is_required {
         builder = builder.allow_unauthenticated();
     }
-    Ok(builder.build()?)
+    let algorithms = provider().signature_verification_algorithms;
+    Ok(Arc::new(version_one::Verifier::new(
+        builder.build()?,
+        &authorities,
+        algorithms,
+    )))
 }
 
 fn user_name(encoded: &CertificateDer, login_from: LoginFrom) -> Option<String> {
