@@ -22,7 +22,7 @@ def wait_until(what: str, condition: Callable[[], object]) -> None:
 @pytest.fixture
 def broker_url(tmp_path: Path) -> Iterator[str]:
     config, log = tmp_path / "warren.conf", tmp_path / "warren.log"
-    config.write_text("listeners.tcp.default = 127.0.0.1:0\n")
+    config.write_text("listeners.tcp.default = 127.0.0.1:0\nmanagement.tcp.port = 0\n")
     command = [os.environ["WARREN_BINARY"], "serve", "--config", str(config)]
     with log.open("w") as output:
         broker = subprocess.Popen(
