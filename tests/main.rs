@@ -16,6 +16,7 @@ mod differential;
 mod durability;
 mod frames;
 mod full_disk;
+mod http;
 mod kill_loop;
 mod logging;
 mod perf;

@@ -1,5 +1,6 @@
 //! TLS, client certificates and EXTERNAL.
 
+use std::net::TcpStream;
 use std::sync::Arc;
 
 use rcgen::SigningKey;
@@ -112,13 +113,21 @@ impl Site {
         self.secure(self.socket(), &TLS13, identity)
     }
 
-    #[allow(deprecated)] // As in warren-net.
     fn secure(
         &self,
         client: RawClient,
         version: &'static SupportedProtocolVersion,
         identity: Option<Identity>,
     ) -> RawClient {
+        client.wrap(|socket| StreamOwned::new(self.session(version, identity), socket))
+    }
+
+    #[allow(deprecated)] // As in warren-net.
+    fn session(
+        &self,
+        version: &'static SupportedProtocolVersion,
+        identity: Option<(&str, &Authority)>,
+    ) -> ClientConnection {
         let mut roots = RootCertStore::empty();
         roots.add(self.root.der().clone()).unwrap();
         let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -135,8 +144,7 @@ impl Site {
             }
             None => builder.with_no_client_auth(),
         };
-        let session = ClientConnection::new(Arc::new(config), "broker.test".try_into().unwrap());
-        client.wrap(|socket| StreamOwned::new(session.unwrap(), socket))
+        ClientConnection::new(Arc::new(config), "broker.test".try_into().unwrap()).unwrap()
     }
 }
 
@@ -290,4 +298,19 @@ fn only_the_listed_cipher_suites_are_spoken() {
     };
     assert!(log_in(&TLS12).is_ok());
     assert!(log_in(&TLS13).is_err());
+}
+
+#[test]
+fn http_api_is_served_over_tls() {
+    let site = Site::start(
+        "management.ssl.port = 0
+        management.ssl.certfile = {dir}/server.pem
+        management.ssl.keyfile = {dir}/server.key
+        management.ssl.cacertfile = {dir}/authorities.pem",
+    );
+    let socket = TcpStream::connect(("127.0.0.1", site.broker.ports_for("HTTPS")[0]));
+    let stream = StreamOwned::new(site.session(&TLS13, None), socket.unwrap());
+    let login = "Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n";
+    let answer = Answer::over(stream, "GET /api/whoami", login, "");
+    assert_eq!(answer.expect(200)["name"], "guest");
 }

@@ -2,6 +2,7 @@
 
 mod broker;
 mod client;
+mod http;
 mod methods;
 mod raw;
 
@@ -15,6 +16,7 @@ pub use serde_json::{Value as Json, json};
 
 pub use broker::Broker;
 pub use client::{Channel, Connection, Event};
+pub use http::{Answer, Http};
 pub(crate) use methods::method;
 pub use methods::{Method, show};
 pub use raw::{

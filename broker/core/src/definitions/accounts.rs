@@ -15,7 +15,7 @@ pub struct VhostDetails {
     pub description: String,
     /// Any words.
     pub tags: Tags,
-    /// The type of a durable queue that is declared with none. `None` is `classic`.
+    /// The type of a durable queue that is declared with none. `None` is the node's.
     pub default_queue_type: Option<String>,
 }
 

@@ -85,7 +85,7 @@ async fn add_accounts(export: &mut Export, call: &Call<Administrator>) -> Outcom
     names.sort_unstable();
     let visited = api.for_each(&names, |broker, name| {
         described.extend(broker.vhost_view(by, name).map(|vhost| {
-            let mut json = vhosts::metadata(vhost.details);
+            let mut json = vhosts::metadata(api, vhost.details);
             (json["metadata"], json["name"]) = (json.clone(), name[..].into());
             json
         }));

@@ -38,6 +38,9 @@ impl Item for ExchangeKey {
         if let Some(policy) = &exchange.policies.policy {
             out.put("policy", || &policy.name[..]);
         }
+        if let Some(count) = exchange.delayed {
+            out.put("messages_delayed", || count);
+        }
         out.nest("message_stats", |out| {
             out.put_counts(&exchange.routing, ROUTING, style.message_rates);
         });

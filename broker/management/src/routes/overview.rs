@@ -34,7 +34,7 @@ pub(super) async fn show(call: Call) -> Outcome {
                 "cluster_name": api.cluster_name(broker),
                 "node": &api.node[..],
                 "rates_mode": "basic",
-                "default_queue_type": "classic",
+                "default_queue_type": api.config.default_queue_type,
                 "disable_stats": false,
                 "statistics_db_event_queue": 0,
                 "sample_retention_policies": json!({"global": [600, 3600, 86_400], "basic": [60, 3600]}),

@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 use warren_config::definitions;
 use warren_core::{Administrator, Broker, Command, Operator, VhostDetails};
 
+use crate::api::Api;
 use crate::call::{Call, Input};
 use crate::error::{ApiError, Outcome, created_unless};
 use crate::fields::{Fields, fields};
@@ -18,11 +19,12 @@ struct Vhost {
     by: Operator,
 }
 
-pub(super) fn metadata(details: &VhostDetails) -> Json {
+pub(super) fn metadata(api: &Api, details: &VhostDetails) -> Json {
+    let queue_type = details.default_queue_type.as_deref();
     json!({
         "description": details.description,
         "tags": Json::from_iter(details.tags.iter()),
-        "default_queue_type": details.default_queue_type.as_deref().unwrap_or("classic"),
+        "default_queue_type": queue_type.unwrap_or(api.config.default_queue_type),
     })
 }
 
@@ -33,7 +35,7 @@ impl Item for Vhost {
 
     fn describe(&self, broker: &mut Broker, style: &Style, out: &mut Fields<'_>) -> Option<()> {
         let vhost = broker.vhost_view(&self.by, &self.name).ok()?;
-        let metadata = metadata(vhost.details);
+        let metadata = metadata(&style.api, vhost.details);
         out.put_all(metadata.as_object()?);
         fields!(out, {
             "name": &self.name[..],
