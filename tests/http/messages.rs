@@ -133,7 +133,7 @@ fn selection_is_browsed_moved_and_deleted() -> Outcome {
     channel.queue("other", NONE)?;
     for number in 0..6 {
         let properties = with_headers(json!({"parity": number % 2}));
-        channel.publish_with("", "q", &format!("body {number}"), properties)?;
+        channel.publish_with("", "q", properties, &format!("body {number}"))?;
     }
     channel.wait_for_depth("q", 6);
     let browse = |request| http.post("/queues/%2F/q/browse", request).expect(200);

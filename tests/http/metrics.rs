@@ -61,5 +61,5 @@ fn metrics_are_summed_or_given_per_object_with_names_escaped() -> Outcome {
 
 #[test]
 fn metrics_are_off_until_configured() {
-    assert_eq!(Broker::start("").ports_for("Prometheus"), []);
+    assert!(Broker::start("").ports_for("Prometheus").is_empty());
 }

@@ -136,17 +136,17 @@ impl Input {
         }
     }
 
-    /// Gives a field a value if it has none.
-    pub fn default(&mut self, field: &str, value: impl Into<Json>) {
-        if self.0[field].is_null() {
+    /// Gives a field a value if it has none, and has not been misspelt.
+    pub fn or(mut self, field: &str, value: impl Into<Json>) -> Outcome<Self> {
+        if self.entry(&[field])?.get(field).is_none() {
             self.0[field] = value.into();
         }
+        Ok(self)
     }
 
     /// In a definitions file RabbitMQ takes a queue or an exchange to be durable, and here not.
-    pub fn transient_unless_said(mut self) -> Self {
-        self.default("durable", false);
-        self
+    pub fn transient_unless_said(self) -> Outcome<Self> {
+        self.or("durable", false)
     }
 
     pub fn entry(&self, fields: &[&str]) -> Outcome<Entry<'_>> {

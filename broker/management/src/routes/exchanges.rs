@@ -57,9 +57,9 @@ pub(super) async fn show(call: Call) -> Outcome {
     call.show(|broker| Ok(broker.find_exchange(&call.by, call.vhost(), call.exchange("name"))?))
 }
 
-pub(super) async fn declare(call: Call, mut input: Input) -> Outcome {
-    input.default("type", "direct");
-    let entry = definitions::exchange(&call.complete(input.transient_unless_said()))?;
+pub(super) async fn declare(call: Call, input: Input) -> Outcome {
+    let input = input.or("type", "direct")?.transient_unless_said()?;
+    let entry = definitions::exchange(&call.complete(input))?;
     let mut exchange = import::exchange(entry);
     exchange.name = call.exchange("name").to_owned();
     let existed = call

@@ -109,7 +109,7 @@ pub(super) async fn show(call: Call) -> Outcome {
 
 pub(super) async fn declare(call: Call, input: Input) -> Outcome {
     let queue = import::queue(definitions::queue(
-        &call.complete(input.transient_unless_said()),
+        &call.complete(input.transient_unless_said()?),
     )?);
     let existed = call
         .api
