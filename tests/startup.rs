@@ -106,8 +106,8 @@ fn bad_definitions_are_named_and_none_is_applied() {
 
 #[test]
 fn log_names_the_disk_interface_and_settings_without_effect() {
-    let broker = Broker::start("storage.io = plain\nmanagement.tcp.port = 15672");
-    assert_says(&broker.log(), &["plain", "no management listener"]);
+    let broker = Broker::start("storage.io = plain\nhipe_compile = true");
+    assert_says(&broker.log(), &["plain", "no effect: hipe_compile"]);
 }
 
 #[test]
