@@ -247,3 +247,29 @@ fn hash_of_a_header_ignores_the_routing_key() {
     assert_eq!(BTreeSet::from_iter((0..99).map(|n| pick(n, 0))).len(), 1);
     assert_eq!(BTreeSet::from_iter((0..99).map(|n| pick(0, n))).len(), 4);
 }
+
+/// A scan for each bind, route or unbind would take 10^10 steps here.
+#[test]
+fn hundred_thousand_bindings_come_route_and_go() {
+    let binding = |number: u32| {
+        let digits = [number % 50, number / 50 % 50, number / 2500].map(i64::from);
+        let key = format!("{}.{}.{}", digits[0], digits[1], digits[2]);
+        (
+            key,
+            Table::from_iter(["a", "b", "c"].into_iter().zip(digits)),
+        )
+    };
+    for kind in [ExchangeKind::Topic, ExchangeKind::Headers] {
+        let mut bindings = Bindings::new(kind, NONE).unwrap();
+        for number in 0..100_000 {
+            let (key, table) = binding(number);
+            bindings.bind(number, b"", key.as_bytes(), &table).unwrap();
+        }
+        for number in 0..100_000 {
+            let (key, table) = binding(number);
+            assert_eq!(route(&bindings, &key, &table), [number]);
+            assert!(bindings.unbind(number, key.as_bytes(), &table));
+        }
+        assert!(bindings.is_empty());
+    }
+}
