@@ -62,6 +62,8 @@ pub(crate) struct Connection {
     pub tally: Tally<Wire>,
     pub channels: FxHashSet<ChannelId>,
     pub exclusive_queues: FxHashSet<QueueKey>,
+    /// The queues that it has acknowledged more of than could be removed at once.
+    pub acknowledging: FxHashSet<QueueKey>,
     /// Consumers that wait for room in `output`.
     pub stalled: Vec<ConsumerId>,
     /// The broker's count of publishes when this connection last added to it.
@@ -82,6 +84,7 @@ impl Broker {
             tally: Tally::default(),
             channels: FxHashSet::default(),
             exclusive_queues: FxHashSet::default(),
+            acknowledging: FxHashSet::default(),
             stalled: Vec::new(),
             last_publish: 0,
         })

@@ -128,6 +128,12 @@ impl Connection {
                 if channel != 0 {
                     return self.handle_on_channel(broker, frame, rest);
                 }
+                // The answer to a close promises that the connection's acks are durable.
+                if frame.method_id() == MethodId::CONNECTION_CLOSE
+                    && broker.is_acknowledging(self.id)
+                {
+                    return Ok(Progress::Paused);
+                }
                 self.control(broker, frame)?;
                 self.is_paused = broker.output(self.id).is_congested();
             }

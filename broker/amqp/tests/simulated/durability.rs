@@ -313,3 +313,55 @@ fn at_least_once_dead_letter_is_kept_until_its_target_exists() {
     world.wait(Duration::from_secs(1));
     assert_eq!([world.depth("q"), world.depth("late")], [0, 3]);
 }
+
+#[test]
+fn committed_reject_stays_gone_when_the_dead_letter_exchange_is_missing() {
+    let mut world = World::new(0);
+    let client = world.connect();
+    world.call(
+        client,
+        declare("q", &[("x-dead-letter-exchange", text("missing"))]),
+    );
+    world.send_bytes(client, persistent("q", b"body"));
+    world.call(client, method!(Basic, basic::Get { queue: "q".into() }));
+    world.call(client, method!(Tx, tx::Select {}));
+    world.send(client, method!(Basic, basic::Reject { delivery_tag: 1 }));
+    let answer = world.call(client, method!(Tx, tx::Commit {}));
+    assert_eq!(answer, method!(Tx, tx::CommitOk {}));
+    assert_eq!(world.crash().depth("q"), 0);
+}
+
+#[test]
+fn close_ok_waits_for_an_ack_that_is_carried_out_in_steps() {
+    let mut world = World::new(0);
+    let client = world.connect();
+    world.call(client, declare("q", &[]));
+    world.send_bytes(client, persistent("q", b"").repeat(90_000));
+    world.call(client, method!(Basic, basic::Consume { queue: "q".into() }));
+
+    let ack = method!(Basic, basic::Ack { multiple: true });
+    let close = method!(Connection, connection::Close {});
+    world.send_bytes(
+        client,
+        encode([AMQPFrame::Method(1, ack), AMQPFrame::Method(0, close)]),
+    );
+    while world.methods(client).is_empty() {
+        world.round();
+        while world.disk.step() {}
+        world.skip(Duration::from_millis(2));
+    }
+    assert_eq!(world.crash().depth("q"), 0);
+}
+
+#[test]
+fn connection_and_channel_open_without_the_disk_or_the_clock() {
+    let mut world = World::new(0);
+    let busy = world.connect();
+    world.send(busy, declare("q", &[]));
+    world.run_without_disk();
+
+    let client = world.start_connecting();
+    world.run_without_disk();
+    let opened = world.methods(client).pop();
+    assert_eq!(opened, Some(method!(Channel, channel::OpenOk {})));
+}

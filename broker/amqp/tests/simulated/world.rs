@@ -186,6 +186,15 @@ impl World {
 
     /// A client that has logged in and opened channel 1.
     pub fn connect(&mut self) -> Client {
+        let client = self.start_connecting();
+        self.settle();
+        let opened = self.methods(client).pop();
+        assert_eq!(opened, Some(method!(Channel, channel::OpenOk {})));
+        client
+    }
+
+    /// A client that has sent all that it takes for that.
+    pub fn start_connecting(&mut self) -> Client {
         let (woken, config) = (Arc::new(Flag::default()), Arc::new(Config::default()));
         let peer = Peer {
             local_address: ([127, 0, 0, 1], 5672).into(),
@@ -240,11 +249,7 @@ impl World {
             client,
             encode(handshake.map(|method| AMQPFrame::Method(0, method))),
         );
-        let opened = self.call(client, method!(Channel, channel::Open {}));
-        assert!(matches!(
-            opened,
-            AMQPClass::Channel(channel::AMQPMethod::OpenOk(_))
-        ));
+        self.send(client, method!(Channel, channel::Open {}));
         client
     }
 

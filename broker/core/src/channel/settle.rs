@@ -2,6 +2,7 @@
 
 use super::{ChannelId, Held, Mode};
 use crate::broker::Broker;
+use crate::connection::ConnectionId;
 use crate::error::{BrokerError, refuse};
 use crate::queue::{Reason, Return};
 
@@ -48,6 +49,17 @@ impl Broker {
         Ok(())
     }
 
+    /// Whether the pump is still carrying out an ack of the connection's, so that a sync would not
+    /// cover it. If so, the connection will be woken, and should then ask again.
+    pub fn is_acknowledging(&mut self, id: ConnectionId) -> bool {
+        let queues = &mut self.connections[id].acknowledging;
+        queues.retain(|&key| (self.queues.get(key)).is_some_and(|it| !it.acknowledged.is_empty()));
+        if let Some(&key) = queues.iter().next() {
+            self.queues[key].add_fetcher(id);
+        }
+        !queues.is_empty()
+    }
+
     /// Requeues every unsettled delivery at once, in a transaction too.
     pub fn recover(&mut self, id: ChannelId) {
         self.settle_all(id, Outcome::Requeue);
@@ -84,7 +96,11 @@ impl Broker {
                 self.statistics.note_change(key, &mut queue.is_stale);
             }
             match outcome {
-                Outcome::Acknowledge if is_bulk => queue.acknowledged.push(messages, ()),
+                Outcome::Acknowledge if is_bulk => {
+                    queue.acknowledged.push(messages, ());
+                    let connection = self.channels[id].session.connection;
+                    self.connections[connection].acknowledging.insert(key);
+                }
                 Outcome::Acknowledge => {
                     while let Some(message) = messages.pop() {
                         self.store.remove(queue.id, message);

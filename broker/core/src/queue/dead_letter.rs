@@ -52,6 +52,15 @@ impl Queue {
             .is_some_and(|settings| settings.at_least_once)
     }
 
+    /// Gives up on a message that has no exchange to go to, unless the queue must keep it.
+    fn drop_undeliverable(&mut self) -> Result<(), Kept> {
+        if self.keeps_undelivered() {
+            return Err(Kept);
+        }
+        self.counters.dropped += 1;
+        Ok(())
+    }
+
     /// Lists taken messages to be moved or dropped when the queue is next tended.
     pub fn condemn_later(&mut self, messages: Span, reason: Reason) {
         self.condemned.due.push(messages, reason);
@@ -77,15 +86,16 @@ impl Queue {
 impl Broker {
     /// Moves a rejected message within the present batch, if it can be. Returns whether it has left.
     pub(crate) fn move_rejected(&mut self, key: QueueKey, message: &Message) -> bool {
-        let is_moved = self.queues.contains_key(key)
-            && self.dead_letter_exchange(key).is_some()
-            && self
-                .dead_letter(key, Reason::Rejected, Payload::stored(message))
-                .is_ok();
-        if is_moved {
+        let has_left = self.queues.contains_key(key)
+            && match self.dead_letter_exchange(key) {
+                Some(_) => self.dead_letter(key, Reason::Rejected, Payload::stored(message)),
+                None => self.queues[key].drop_undeliverable(),
+            }
+            .is_ok();
+        if has_left {
             self.store.remove(self.queues[key].id, message.head.id);
         }
-        is_moved
+        has_left
     }
 
     pub(super) fn move_condemned(&mut self, key: QueueKey, step: &mut Step) {
@@ -157,10 +167,9 @@ impl Broker {
         let id = self.queues[key].id;
         step.spend(1);
         if self.dead_letter_exchange(key).is_none() {
-            if self.queues[key].keeps_undelivered() {
+            if self.queues[key].drop_undeliverable().is_err() {
                 return Progress::Kept;
             }
-            self.queues[key].counters.dropped += 1;
         } else if !self.has_credit() {
             self.schedule.awaiting_credit.insert(key);
             return Progress::Waiting;
