@@ -6,11 +6,17 @@ use warren_storage::Alarms;
 use crate::broker::Broker;
 use crate::connection::ConnectionId;
 
+/// How many messages one turn may add to queues, give or take one publish. A single read from a
+/// socket can hold thousands of publishes, and each may go to thousands of queues.
+const TURN_COPIES_MAX: usize = 1 << 16;
+
 /// The connections that wait to publish.
 #[derive(Default)]
 pub(crate) struct Admission {
     waiting: FxHashSet<ConnectionId>,
     alarms: Option<Alarms>,
+    /// The messages that the present turn has added to queues.
+    pub turn_copies: usize,
 }
 
 impl Admission {
@@ -34,6 +40,13 @@ impl Broker {
     /// read, and reads no more from a connection that publishes.
     pub fn has_credit(&self) -> bool {
         self.store.has_credit()
+    }
+
+    /// Whether the present turn has published as much as one may. A front end then keeps the rest
+    /// of what it has read for a later turn, and that waits for credit as new input would.
+    #[inline]
+    pub fn is_turn_spent(&self) -> bool {
+        self.admission.turn_copies >= TURN_COPIES_MAX
     }
 
     /// Wakes `connection` when the alarms change, or when there is credit and no alarm.

@@ -93,6 +93,7 @@ impl Broker {
     /// Starts a turn. Operations up to [`Self::end_turn`] all happen at the time given.
     pub fn begin_turn(&mut self, id: ConnectionId, clock: Clock) {
         self.clock = clock;
+        self.admission.turn_copies = 0;
         let connection = &mut self.connections[id];
         // The task is running, and will see its own output without being woken.
         connection.bell.has_rung = true;

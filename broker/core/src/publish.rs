@@ -269,6 +269,7 @@ impl Broker {
             return Some(Ticket::NONE);
         }
         self.deliver_replies(&route.replies, payload);
+        self.admission.turn_copies += route.queues.len();
 
         let body_bytes = payload.body().len() as u64;
         let ticket = if route

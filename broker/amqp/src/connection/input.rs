@@ -28,10 +28,16 @@ impl Connection {
         }
     }
 
+    /// Whether input that was put off may be acted on. Under an alarm its publishes are only held.
+    pub(super) fn may_resume(&self, broker: &Broker) -> bool {
+        broker.has_credit() || self.held.is_alarmed
+    }
+
     /// Acts on what was left unread and then on `input`, of which only the ends are ever copied.
     fn resume_with(&mut self, broker: &mut Broker, mut input: &[u8]) {
         let mut unread = mem::take(&mut self.unread);
-        self.is_paused = broker.output(self.id).is_congested();
+        self.is_yielding &= !self.may_resume(broker);
+        self.is_paused = self.is_yielding || broker.output(self.id).is_congested();
         while !unread.is_empty() {
             let left_bytes = self.consume(broker, &unread).len();
             unread.drain(..unread.len() - left_bytes);
@@ -60,6 +66,10 @@ impl Connection {
             match self.state {
                 State::Closed => return &[],
                 _ if self.is_paused => break,
+                _ if broker.is_turn_spent() => {
+                    (self.is_yielding, self.is_paused) = (true, true);
+                    break;
+                }
                 _ => {}
             }
             match self.step(broker, input) {

@@ -93,6 +93,10 @@ pub struct Connection {
     unread: Vec<u8>,
     /// Whether `unread` waits for the broker, and not for more input.
     is_paused: bool,
+    /// Whether that is because a turn was spent before the input was.
+    is_yielding: bool,
+    /// When it then goes on. A timer lets every other task and socket go first.
+    resume_at: Option<Duration>,
     body_frame: Option<BodyFrame>,
     held: Held,
     /// Whether the last input had any part of a publish.
@@ -125,6 +129,8 @@ impl Connection {
             channels: FxHashMap::default(),
             unread: Vec::new(),
             is_paused: false,
+            is_yielding: false,
+            resume_at: None,
             body_frame: None,
             held: Held::default(),
             is_publishing: false,
@@ -181,6 +187,7 @@ impl Connection {
         if self.awaits_admission(broker.has_credit()) {
             broker.await_admission(self.id);
         }
+        self.resume_at = (self.is_yielding && self.may_resume(broker)).then_some(self.now);
         // What has just been handed over may be what the input was waiting for.
         again |= self.is_paused && is_idle && outgoing.has_remaining();
         // Around the broker's output, which may be held for a sync.
@@ -216,7 +223,12 @@ impl Connection {
 
     /// When to take a turn even if nothing happens. It does not move with traffic.
     pub fn deadline(&self) -> Option<Duration> {
-        let deadlines = [self.time_limit, self.close_ok_at, self.heartbeat.deadline()];
+        let deadlines = [
+            self.time_limit,
+            self.close_ok_at,
+            self.resume_at,
+            self.heartbeat.deadline(),
+        ];
         deadlines.into_iter().flatten().min()
     }
 
@@ -237,7 +249,7 @@ impl Connection {
         if self.held.is_alarmed {
             self.held.is_blocking()
         } else {
-            self.is_publishing && !has_credit
+            (self.is_publishing || self.is_yielding) && !has_credit
         }
     }
 
@@ -339,6 +351,7 @@ impl Connection {
         self.held = Held::default();
         self.heartbeat = Heartbeat::default();
         self.is_publishing = false;
+        self.is_yielding = false;
         self.time_limit = Some(self.now + CLOSE_TIMEOUT);
         self.state = state;
     }
