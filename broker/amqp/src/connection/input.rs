@@ -26,6 +26,9 @@ impl Connection {
         if self.release_held(broker) {
             self.resume_with(broker, &[]);
         }
+        if self.held.is_alarmed && self.is_publishing && !input.is_empty() {
+            self.limit_unfinished_messages(broker);
+        }
     }
 
     /// Whether input that was put off may be acted on. Under an alarm its publishes are only held.

@@ -3,6 +3,7 @@
 //! A message that has arrived whole goes to the broker straight from the read buffer. Any other
 //! gathers in one allocation, which the store then keeps as it is.
 
+use std::collections::BinaryHeap;
 use std::mem;
 
 use bytes::Bytes;
@@ -20,6 +21,9 @@ const GROWTH_FACTOR: usize = 8;
 /// A connection keeps no larger buffer for its next envelope.
 const IDLE_ENVELOPE_BYTES_MAX: usize = 4 << 10;
 
+/// Under an alarm, a connection's unfinished bodies may total twice the largest one, or else this.
+const UNFINISHED_BYTES_MIN: u64 = 8 << 20;
+
 /// The frame that must come next on a channel.
 pub(super) enum Expecting {
     Method,
@@ -36,9 +40,13 @@ pub(super) struct Assembly {
 }
 
 impl Assembly {
+    fn arrived_bytes(&self) -> usize {
+        self.body_bytes - self.missing_bytes
+    }
+
     fn extend(&mut self, part: &[u8]) {
         if self.payload.capacity() - self.payload.len() < part.len() {
-            let arrived_bytes = self.body_bytes - self.missing_bytes + part.len();
+            let arrived_bytes = self.arrived_bytes() + part.len();
             self.payload
                 .reserve_exact(self.missing_bytes.min(arrived_bytes * GROWTH_FACTOR));
         }
@@ -214,6 +222,28 @@ impl Connection {
             self.raise(broker, head.channel, &exception, MethodId::PUBLISH);
         }
         Ok(rest)
+    }
+
+    /// An alarm lets a message that has begun be finished, and a client can begin one on every
+    /// channel. Holding them instead would keep the memory that the alarm waits for.
+    #[cold]
+    pub(super) fn limit_unfinished_messages(&mut self, broker: &mut Broker) {
+        let limit = UNFINISHED_BYTES_MIN.max(2 * broker.limits().message_bytes_max);
+        let size_on = |(&number, open): (&u16, &Option<Channel>)| match &open.as_ref()?.expecting {
+            Expecting::Body(assembly) => Some((assembly.arrived_bytes() as u64, number)),
+            _ => None,
+        };
+        let mut sizes = BinaryHeap::from_iter(self.channels.iter().filter_map(size_on));
+        let mut total_bytes: u64 = sizes.iter().map(|size| size.0).sum();
+        while total_bytes > limit
+            && let Some((arrived_bytes, number)) = sizes.pop()
+        {
+            let exception = Code::PreconditionFailed.because(format!(
+                "the connection's unfinished messages exceed {limit} bytes during a resource alarm"
+            ));
+            self.raise(broker, number, &exception, MethodId::PUBLISH);
+            total_bytes -= arrived_bytes;
+        }
     }
 
     fn assembly(&mut self, number: u16) -> Option<&mut Assembly> {
