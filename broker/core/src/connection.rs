@@ -12,7 +12,7 @@ use crate::broker::{Broker, Clock, Waiter};
 use crate::channel::ChannelId;
 use crate::operator::Introduction;
 use crate::output::{Outgoing, Output};
-use crate::queue::{ConsumerId, QueueKey};
+use crate::queue::{QueueKey, Stalled};
 use crate::session::Session;
 use crate::statistics::{Tally, Wire};
 
@@ -65,7 +65,7 @@ pub(crate) struct Connection {
     /// The queues that it has acknowledged more of than could be removed at once.
     pub acknowledging: FxHashSet<QueueKey>,
     /// Consumers that wait for room in `output`.
-    pub stalled: Vec<ConsumerId>,
+    pub stalled: Stalled,
     /// The broker's count of publishes when this connection last added to it.
     pub last_publish: u64,
 }
@@ -85,7 +85,7 @@ impl Broker {
             channels: FxHashSet::default(),
             exclusive_queues: FxHashSet::default(),
             acknowledging: FxHashSet::default(),
-            stalled: Vec::new(),
+            stalled: Stalled::default(),
             last_publish: 0,
         })
     }
@@ -148,7 +148,7 @@ impl Broker {
         self.definitions.quotas.remove_session(id);
         let connection = &mut self.connections[id];
         self.session_count -= usize::from(mem::take(&mut connection.has_session));
-        connection.stalled.clear();
+        connection.stalled = Stalled::default();
         connection.session = None;
         self.statistics.churn.connections_closed +=
             u64::from(connection.introduction.take().is_some());

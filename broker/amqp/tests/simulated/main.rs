@@ -5,6 +5,7 @@
 //! also check the broker's own codec against an independent one.
 
 mod admission;
+mod bounds;
 mod bulk;
 mod codec;
 mod durability;

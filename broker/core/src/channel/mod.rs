@@ -22,7 +22,7 @@ use crate::broker::Broker;
 use crate::encoder::{Encoder, Notice};
 use crate::error::{BrokerError, refuse};
 use crate::publish::LastRoute;
-use crate::queue::{ConsumerId, ReplyConsumer};
+use crate::queue::{ConsumerId, ReplyConsumer, Stalled};
 use crate::session::Session;
 use crate::statistics::{Flow, Tally};
 
@@ -72,7 +72,7 @@ pub(crate) struct Channel {
     pub consumer_prefetch: u16,
     pub shared_prefetch: Prefetch,
     /// Consumers that wait for room in `shared_prefetch`.
-    pub stalled: Vec<ConsumerId>,
+    pub stalled: Stalled,
 }
 
 impl Channel {
@@ -121,7 +121,7 @@ impl Broker {
             next_check: Deadline::NEVER,
             consumer_prefetch: 0,
             shared_prefetch: Prefetch::default(),
-            stalled: Vec::new(),
+            stalled: Stalled::default(),
         });
         let connection = &mut self.connections[session.connection];
         connection.channels.insert(id);

@@ -5,7 +5,7 @@ use std::mem;
 use warren_access::Access;
 use warren_routing::Table;
 
-use super::{QueueKey, REPLY_QUEUE};
+use super::{QueueKey, REPLY_QUEUE, Stalled};
 use crate::broker::Broker;
 use crate::channel::{ChannelId, Prefetch};
 use crate::definitions::Arguments;
@@ -50,6 +50,8 @@ pub(crate) struct Consumer {
     pub(super) prefetch: Prefetch,
     pub(super) standing: Standing,
     pub(super) queue: QueueKey,
+    /// Its key among its queue's consumers.
+    ordinal: u64,
     pub(super) exclusive: bool,
     pub(super) arguments: Table,
     /// Its own limit on how long a delivery may stay unsettled.
@@ -91,7 +93,11 @@ impl Broker {
         };
         let priority = arguments.integer("x-priority")?.unwrap_or(0);
         let timeout_ms = arguments.count("x-consumer-timeout")?;
-        let first = queue.consumers.first().map(|&first| &self.consumers[first]);
+        let first = queue
+            .consumers
+            .values()
+            .next()
+            .map(|&id| &self.consumers[id]);
         let is_single = queue.settings.single_active_consumer;
         if first.is_some_and(|first| first.exclusive)
             || (request.exclusive && (first.is_some() || is_single))
@@ -100,6 +106,10 @@ impl Broker {
         }
 
         let is_active = !is_single || first.is_none();
+        let ordinal = queue
+            .consumers
+            .last_key_value()
+            .map_or(0, |last| last.0 + 1);
         let consumer = self.consumers.insert(Consumer {
             tag: tag.clone(),
             channel: id,
@@ -112,11 +122,12 @@ impl Broker {
             standing: Standing::Standby,
             timeout_ms,
             queue: key,
+            ordinal,
             exclusive: request.exclusive,
             arguments: request.arguments.clone(),
         });
         self.channels[id].consumers.insert(tag.clone(), consumer);
-        self.queues[key].consumers.push(consumer);
+        self.queues[key].consumers.insert(ordinal, consumer);
         if is_active {
             self.resume_consumer(consumer);
         }
@@ -136,9 +147,11 @@ impl Broker {
     pub(crate) fn end_consumer(&mut self, id: ConsumerId) {
         let consumer = self.forget_consumer(id);
         let queue = &mut self.queues[consumer.queue];
-        queue.rotation.leave(consumer.priority, id);
-        queue.consumers.retain(|&other| other != id);
-        match queue.consumers.first() {
+        queue.consumers.remove(&consumer.ordinal);
+        queue
+            .rotation
+            .note_end(queue.consumers.len(), &self.consumers);
+        match queue.consumers.values().next() {
             Some(&next) if self.consumers[next].standing == Standing::Standby => {
                 self.resume_consumer(next);
             }
@@ -157,7 +170,7 @@ impl Broker {
     /// Tells everyone who reads from a queue that it is going.
     pub(crate) fn dismiss_readers(&mut self, key: QueueKey) {
         self.wake_fetchers(key);
-        for id in mem::take(&mut self.queues[key].consumers) {
+        for id in mem::take(&mut self.queues[key].consumers).into_values() {
             let consumer = self.forget_consumer(id);
             self.channels[consumer.channel]
                 .consumers
@@ -178,10 +191,10 @@ impl Broker {
     }
 
     /// Resumes consumers that waited for the same room.
-    pub(crate) fn resume_consumers(&mut self, mut stalled: Vec<ConsumerId>) {
+    pub(crate) fn resume_consumers(&mut self, Stalled { mut ids, .. }: Stalled) {
+        ids.retain(|&id| self.consumers.contains_key(id));
         // The first may take all of it, and then all stall again in the same order.
-        stalled.rotate_left(1);
-        for id in stalled {
+        for &id in ids.iter().skip(1).chain(ids.first()) {
             self.resume_consumer(id);
         }
     }
@@ -198,10 +211,9 @@ impl Broker {
         let consumer = self.consumers.remove(id).expect("a consumer ends once");
         if consumer.standing == Standing::Stalled {
             let channel = &mut self.channels[consumer.channel];
-            channel.stalled.retain(|&other| other != id);
-            self.connections[channel.session.connection]
-                .stalled
-                .retain(|&other| other != id);
+            channel.stalled.note_end(&self.consumers);
+            let connection = &mut self.connections[channel.session.connection];
+            connection.stalled.note_end(&self.consumers);
         }
         consumer
     }

@@ -177,7 +177,10 @@ impl Broker {
     /// Gives a consumer one message, or as many as it can take if it has no rival.
     fn serve(&mut self, key: QueueKey, id: ConsumerId, is_alone: bool, step: &mut Step) -> Served {
         let queue = &mut self.queues[key];
-        let consumer = &mut self.consumers[id];
+        let Some(consumer) = self.consumers.get_mut(id) else {
+            queue.rotation.leave();
+            return Served::NextConsumer;
+        };
         let channel = &mut self.channels[consumer.channel];
         let connection = &mut self.connections[channel.session.connection];
         let timeout_ms = consumer.timeout_ms.or(queue.settings.consumer_timeout_ms);
@@ -196,11 +199,11 @@ impl Broker {
                 break Standing::AtPrefetch;
             }
             if !consumer.auto_ack && channel.shared_prefetch.is_full() {
-                channel.stalled.push(id);
+                channel.stalled.ids.push(id);
                 break Standing::Stalled;
             }
             if !connection.output.has_room_for_delivery() {
-                connection.stalled.push(id);
+                connection.stalled.ids.push(id);
                 break Standing::Stalled;
             }
             let Fetch::Ready(message) =
@@ -225,7 +228,7 @@ impl Broker {
                 return Served::NextConsumer;
             }
         };
-        queue.rotation.leave(consumer.priority, id);
+        queue.rotation.leave();
         Served::NextConsumer
     }
 }

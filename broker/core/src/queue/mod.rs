@@ -12,6 +12,7 @@ mod schedule;
 mod settings;
 mod view;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -25,6 +26,7 @@ pub use dispatch::Fetched;
 pub(crate) use reply::{REPLY_QUEUE, ReplyConsumer, is_reply_name};
 pub(crate) use returns::Return;
 use rotation::Rotation;
+pub(crate) use rotation::Stalled;
 use schedule::Slot;
 pub(crate) use schedule::{BYTES_PER_UNIT, MOVE_UNITS, Schedule, Step};
 pub(crate) use settings::{Overflow, Settings};
@@ -86,8 +88,8 @@ pub(crate) struct Queue {
     pub last_used: Duration,
     pub slot: Slot,
 
-    /// In the order in which they subscribed.
-    consumers: Vec<ConsumerId>,
+    /// By a number that gives the order in which they subscribed.
+    consumers: BTreeMap<u64, ConsumerId>,
     /// The consumers that may be able to take a message.
     rotation: Rotation,
     /// Connections whose fetch could not be answered at once.
@@ -127,7 +129,7 @@ impl Queue {
             sources: FxHashSet::default(),
             last_used: now,
             slot: Slot::default(),
-            consumers: Vec::new(),
+            consumers: BTreeMap::new(),
             rotation: Rotation::default(),
             fetchers: Vec::new(),
             returning: SpanQueue::default(),

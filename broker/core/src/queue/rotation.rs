@@ -1,8 +1,39 @@
-//! Whose turn it is to get a message.
+//! Whose turn it is to get a message, and who waits for room to take one.
+//!
+//! Finding a consumer in these lists takes time in proportion to their length, and a connection may
+//! end a great many at once. So one that has ended stays listed until its turn comes, or until the
+//! ended are the majority and are swept out together.
 
 use std::collections::VecDeque;
 
-use super::ConsumerId;
+use slotmap::SlotMap;
+
+use super::{Consumer, ConsumerId};
+
+type Consumers = SlotMap<ConsumerId, Consumer>;
+
+/// Consumers that wait for the same room.
+#[derive(Default)]
+pub(crate) struct Stalled {
+    pub(super) ids: Vec<ConsumerId>,
+    ended_count: usize,
+}
+
+impl Stalled {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    /// Notes that a consumer which may be listed has ended.
+    pub(super) fn note_end(&mut self, consumers: &Consumers) {
+        self.ended_count += 1;
+        if 2 * self.ended_count > self.ids.len() {
+            self.ids.retain(|&id| consumers.contains_key(id));
+            self.ended_count = 0;
+        }
+    }
+}
 
 /// Consumers take turns within the highest priority that has any.
 #[derive(Default)]
@@ -11,6 +42,7 @@ pub(super) struct Rotation {
     levels: Vec<(i64, VecDeque<ConsumerId>)>,
     /// The last level to empty, kept because a consumer at its prefetch leaves and joins often.
     spare: VecDeque<ConsumerId>,
+    ended_count: usize,
 }
 
 impl Rotation {
@@ -23,16 +55,25 @@ impl Rotation {
         self.levels[at].1.push_back(consumer);
     }
 
-    pub fn leave(&mut self, priority: i64, consumer: ConsumerId) {
-        let Ok(at) = self.position(priority) else {
-            return;
-        };
-        let level = &mut self.levels[at].1;
-        if let Some(place) = level.iter().position(|&member| member == consumer) {
-            level.remove(place);
+    /// Takes out the consumer whose turn it is.
+    pub fn leave(&mut self) {
+        if let Some((_, level)) = self.levels.last_mut() {
+            level.pop_front();
         }
-        if level.is_empty() {
-            self.spare = self.levels.remove(at).1;
+        if let Some((_, level)) = self.levels.pop_if(|(_, level)| level.is_empty()) {
+            self.spare = level;
+        }
+    }
+
+    /// Notes that a consumer has ended, and that `live_count` of the queue's remain.
+    pub fn note_end(&mut self, live_count: usize, consumers: &Consumers) {
+        self.ended_count += 1;
+        if self.ended_count > live_count {
+            self.levels.retain_mut(|(_, level)| {
+                level.retain(|&id| consumers.contains_key(id));
+                !level.is_empty()
+            });
+            self.ended_count = 0;
         }
     }
 

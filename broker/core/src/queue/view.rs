@@ -45,8 +45,8 @@ impl<'a> QueueView<'a> {
     }
 
     /// Its consumers, in the order in which they subscribed.
-    pub fn consumers(self) -> &'a [ConsumerId] {
-        &self.queue.consumers
+    pub fn consumers(self) -> impl ExactSizeIterator<Item = ConsumerId> + 'a {
+        self.queue.consumers.values().copied()
     }
 
     /// The connection that it belongs to, if it is exclusive.

@@ -35,7 +35,7 @@ impl Item for QueueKey {
         let queue = broker.queue_view(*self)?;
         let definition = queue.definition;
         let backlog = || queue.traffic().current.backlog;
-        let first = || broker.consumer_view(*queue.consumers().first()?);
+        let first = || broker.consumer_view(queue.consumers().next()?);
         fields!(out, {
             "name": &definition.name[..],
             "vhost": &definition.vhost[..],
@@ -69,7 +69,7 @@ impl Item for QueueKey {
             out.put("owner_pid_details", || connection_details(owner));
         }
         if style.is_alone {
-            let consumers = queue.consumers().iter().copied();
+            let consumers = queue.consumers();
             out.put("consumer_details", || {
                 consumer_details(consumers, broker, style)
             });
