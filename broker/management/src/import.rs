@@ -8,11 +8,17 @@ use warren_core::{
 
 /// An entry that the broker refuses. It displays as one line.
 #[derive(Debug, thiserror::Error)]
-#[error("{section}[{index}]: {}", cause.to_string().replace(char::is_control, "?"))]
+#[error("{section}[{index}]: {}", one_line(cause))]
 pub struct ImportError {
     section: &'static str,
     index: usize,
     cause: BrokerError,
+}
+
+/// A failed validation has a heading and a blank line, as in RabbitMQ, and names may hold anything.
+fn one_line(cause: &BrokerError) -> String {
+    let text = cause.to_string().replace("\n\n", ": ");
+    text.trim_end().replace(char::is_control, "?")
 }
 
 /// Definitions that are ready to be applied.
