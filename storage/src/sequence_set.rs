@@ -4,12 +4,19 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
+/// The bitmap is shrunk after one change for every this many numbers that it spans, and no sooner
+/// than after this many changes.
+const SHRINK_INTERVAL: u64 = 1024;
+
 /// The newest unbroken run is kept apart, so that a queue used in order never touches the bitmap.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SequenceSet {
     run: Range<u64>,
     /// Every member of this is below `run.start`.
     older: RoaringTreemap,
+    /// Since the last shrink.
+    #[serde(skip)]
+    changes: u64,
 }
 
 impl SequenceSet {
@@ -86,6 +93,7 @@ impl SequenceSet {
             self.run = range;
         } else if range.end < self.run.start {
             self.older.insert_range(range);
+            self.note_change();
         } else {
             self.older.remove_range(range.clone());
             self.run = range.start.min(self.run.start)..range.end.max(self.run.end);
@@ -98,6 +106,7 @@ impl SequenceSet {
             self.run.start += 1;
         } else if sequence < self.run.start {
             self.older.remove(sequence);
+            self.note_change();
         } else {
             self.remove_range(sequence..sequence + 1);
         }
@@ -114,6 +123,7 @@ impl SequenceSet {
             self.age_run_below(range.start);
             self.run.start = range.end.min(self.run.end);
         }
+        self.note_change();
     }
 
     pub fn insert_all(&mut self, other: &Self) {
@@ -150,7 +160,7 @@ impl SequenceSet {
         let start = self.run.start.clamp(range.start, range.end);
         let mut part = Self {
             run: start..self.run.end.clamp(start, range.end),
-            older: RoaringTreemap::new(),
+            ..Self::default()
         };
         if let (Some(min), Some(max)) = (self.older.min(), self.older.max()) {
             part.older
@@ -163,6 +173,19 @@ impl SequenceSet {
     /// Stores each part of the bitmap in its smallest form.
     pub fn shrink(&mut self) {
         self.older.optimize();
+        self.changes = 0;
+    }
+
+    /// Roaring never turns a list of runs into a bitmap unasked, and a run takes 32 bits.
+    #[inline]
+    fn note_change(&mut self) {
+        self.changes += 1;
+        if self.changes.is_multiple_of(SHRINK_INTERVAL) {
+            let span = self.run.start - self.older.min().unwrap_or(self.run.start);
+            if self.changes >= span / SHRINK_INTERVAL {
+                self.shrink();
+            }
+        }
     }
 
     fn age_run_below(&mut self, end: u64) {
@@ -192,6 +215,15 @@ impl FromIterator<u64> for SequenceSet {
 mod tests {
     use super::*;
     use std::collections::BTreeSet;
+
+    #[test]
+    fn scattered_holes_cost_about_a_bit_a_member() {
+        const LENGTH: u64 = 1 << 18;
+        let (mut chance, mut set) = (fastrand::Rng::with_seed(1), SequenceSet::from(0..LENGTH));
+        (0..LENGTH / 2).for_each(|_| set.remove(chance.u64(..LENGTH)));
+        let size_bits = 8 * set.older.serialized_size() as u64;
+        assert!(size_bits < LENGTH * 5 / 4, "{size_bits} bits");
+    }
 
     #[test]
     fn agrees_with_a_plain_set() {
