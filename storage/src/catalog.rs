@@ -87,6 +87,15 @@ impl Catalog {
         }
     }
 
+    /// The durable queues and the definitions whose anchors have been lost.
+    pub fn unanchored(&self) -> impl Iterator<Item = u64> {
+        self.roster.ids.iter_from(0).filter(|&id| {
+            let of_queue = self.queues.get(&QueueId(id)).map(|queue| queue.anchor);
+            let of_definition = || Some(self.definitions.get(&DefinitionId(id))?.anchor);
+            of_queue.or_else(of_definition) == Some(Extent::default())
+        })
+    }
+
     /// Makes the next checkpoint a whole one, for when there is none to add to.
     pub fn mark_all_changed(&mut self) {
         self.changed_definitions.extend(self.definitions.keys());

@@ -37,14 +37,14 @@ impl Alarms {
     }
 }
 
-/// A stretch of the log that fails its checksums.
+/// A stretch of the log that fails its checksums, or is gone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Damage {
-    /// The file, from the data directory.
+    /// The file, from the data directory, or the log's folder if the file is not known.
     pub path: PathBuf,
     /// Where the stretch starts.
     pub offset_bytes: u64,
-    /// Its length.
+    /// Its length, or zero if the bytes are gone.
     pub length_bytes: u64,
     /// The queues that lost messages, as far as can be told.
     pub queues: Vec<QueueId>,

@@ -75,7 +75,13 @@ fn check(disk: &dyn Disk, out: &mut impl Write) -> Outcome<Report> {
             damage.offset_bytes,
             damage.length_bytes,
         );
-        writeln!(out, "damage: {path} at offset {offset} for {length} bytes")?;
+        match length {
+            0 => writeln!(
+                out,
+                "damage: the log ends early, in {path} at offset {offset}"
+            )?,
+            _ => writeln!(out, "damage: {path} at offset {offset} for {length} bytes")?,
+        }
         for queue in report
             .queues
             .iter()
@@ -88,6 +94,21 @@ fn check(disk: &dyn Disk, out: &mut impl Write) -> Outcome<Report> {
                 queue.metadata.escape_ascii()
             )?;
         }
+    }
+    for queue in report.queues.iter().filter(|queue| queue.lost_messages > 0) {
+        let (lost, metadata) = (queue.lost_messages, queue.metadata.escape_ascii());
+        writeln!(
+            out,
+            "lost: {lost} messages of queue {}: {metadata}",
+            queue.id
+        )?;
+    }
+    if report.unanchored > 0 {
+        writeln!(
+            out,
+            "lost: the records of {} queues and definitions; a repair restores those that the checkpoint has",
+            report.unanchored
+        )?;
     }
     for path in &report.damaged_indexes {
         writeln!(

@@ -174,12 +174,6 @@ impl Journal {
     }
 }
 
-/// Removes the checkpoint, so that the next start rebuilds everything from the log.
-pub fn remove(disk: &dyn Disk) -> Result<()> {
-    disk.remove(Folder::Index, NAME)
-        .context("remove", Folder::Index, NAME)
-}
-
 fn changed() -> io::Error {
     io::Error::other("it has been changed or damaged")
 }

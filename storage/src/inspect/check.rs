@@ -23,6 +23,8 @@ pub struct QueueSummary {
     pub metadata: Vec<u8>,
     /// The messages that are whole and have not been removed.
     pub messages: u64,
+    /// The messages that it should have too, and that the log lacks.
+    pub lost_messages: u64,
 }
 
 /// What a check found.
@@ -42,6 +44,8 @@ pub struct Report {
     pub torn_tail: bool,
     /// Damage to the log. The records there are lost.
     pub damage: Vec<Damage>,
+    /// The queues and definitions whose latest record the log lacks.
+    pub unanchored: u64,
     /// Why the next start must rebuild the indexes from the log, if it must.
     pub rebuild_reason: Option<String>,
     /// Index and checkpoint files that fail a checksum. The log can replace them.
@@ -51,7 +55,11 @@ pub struct Report {
 impl Report {
     /// Whether nothing is damaged or missing.
     pub fn is_sound(&self) -> bool {
-        self.damage.is_empty() && self.damaged_indexes.is_empty() && self.rebuild_reason.is_none()
+        self.damage.is_empty()
+            && self.damaged_indexes.is_empty()
+            && self.rebuild_reason.is_none()
+            && self.unanchored == 0
+            && self.queues.iter().all(|queue| queue.lost_messages == 0)
     }
 }
 
@@ -62,16 +70,14 @@ pub fn check(disk: &dyn Disk, mut progress: impl FnMut(u64, u64)) -> Result<Repo
     let survey = Survey::take(disk, &options, segment_bytes)?;
     let mut report = Report {
         torn_tail: survey.tail.torn,
+        damage: survey.lost_end().into_iter().collect(),
         ..Report::default()
     };
     check_indexes(disk, &survey, &mut report)?;
 
-    let mut replay = Replay::new(recovery::empty_catalog(
-        disk,
-        &survey.listing,
-        &options,
-        segment_bytes,
-    )?);
+    let catalog = recovery::empty_catalog(disk, &survey.listing, &options, segment_bytes)?;
+    let checkpoint = (survey.checkpoint).map_or_else(|it| it, |it| it.set_aside(String::new()));
+    let mut replay = Replay::rebuilding(catalog, checkpoint);
     for (&name, done) in survey.listing.files.iter().zip(1..) {
         let mut reader = Reader::sealed(disk, name)?;
         let damaged = if reader.header().is_none() && reader.length_bytes() > HEADER_BYTES {
@@ -79,7 +85,11 @@ pub fn check(disk: &dyn Disk, mut progress: impl FnMut(u64, u64)) -> Result<Repo
         } else {
             let range = reader.offsets_of(Location::NONE..survey.tail.end);
             report.log_bytes += range.len() as u64;
-            replay.apply_file(&mut reader, range)?
+            let mut damaged = replay.apply_file(&mut reader, range)?;
+            if reader.header().is_some() && !reader.has_whole_header()? {
+                damaged.insert(0, 0..HEADER_BYTES);
+            }
+            damaged
         };
         (report.damage).extend(
             damaged
@@ -99,6 +109,7 @@ pub fn check(disk: &dyn Disk, mut progress: impl FnMut(u64, u64)) -> Result<Repo
         progress(done, survey.listing.files.len() as u64);
     }
 
+    let losses = replay.take_losses();
     let queues = replay
         .catalog
         .queues
@@ -108,9 +119,11 @@ pub fn check(disk: &dyn Disk, mut progress: impl FnMut(u64, u64)) -> Result<Repo
         id: queue.id,
         metadata: queue.metadata.to_vec(),
         messages: queue.lanes.iter().map(|lane| lane.live.len()).sum(),
+        lost_messages: losses.get(&queue.id).copied().unwrap_or(0),
     }));
     report.queues.sort_by_key(|queue| queue.id);
     report.definitions = replay.catalog.definitions.len() as u64;
+    report.unanchored = replay.catalog.unanchored().count() as u64;
     report.stopped_cleanly = replay.stopped;
     Ok(report)
 }
@@ -118,8 +131,8 @@ pub fn check(disk: &dyn Disk, mut progress: impl FnMut(u64, u64)) -> Result<Repo
 fn check_indexes(disk: &dyn Disk, survey: &Survey, report: &mut Report) -> Result<()> {
     let restored = match &survey.checkpoint {
         Ok(restored) => restored,
-        Err(reason) => {
-            report.rebuild_reason = Some(reason.clone());
+        Err(unusable) => {
+            report.rebuild_reason = Some(unusable.reason.clone());
             return Ok(());
         }
     };
@@ -150,8 +163,8 @@ fn check_indexes(disk: &dyn Disk, survey: &Survey, report: &mut Report) -> Resul
 /// Mends what `report` found: keeps the damaged bytes aside, rewrites their files without them, and
 /// rebuilds the indexes. Every record that is whole is kept.
 pub fn repair(disk: Arc<dyn Disk>, options: Options, report: &Report) -> Result<()> {
-    checkpoint::journal::remove(&*disk)?;
-    let mut store = Store::open_on(disk, options)?;
+    let review = |survey: Survey| survey.for_rebuild("the store is being repaired");
+    let mut store = Store::open_reviewed(disk, options, review)?;
     let names = report
         .damage
         .iter()

@@ -42,6 +42,11 @@ pub fn report(
     if let Some(queue) = queue.filter(|queue| !damage.queues.contains(queue)) {
         damage.queues = vec![queue];
     }
+    if range.is_empty() {
+        let (path, length_bytes) = (damage.path.display(), reader.length_bytes());
+        tracing::error!("{path} ends early, at {length_bytes} bytes, and the rest of it is lost");
+        return damage;
+    }
     let copy = format!("{}-{}-{}", reader.name(), range.start, range.end);
     let kept = match keep(disk, reader, range, &copy) {
         Ok(()) => format!("a copy is in {}", Folder::Damaged.path(&copy).display()),

@@ -105,7 +105,7 @@ impl Request {
                     (Ok(message), _) => Some(fetched.arena.copy(message.envelope, message.body)),
                     // The pack is whole and lacks it: it has been removed and compacted away since it
                     // was asked for, or compaction met damage there and has reported that.
-                    (Err(range), _) if range.is_empty() && reader.name().packed => None,
+                    (Err(range), _) if range.is_empty() && reader.is_complete_pack() => None,
                     (Err(range), Some(last)) if range.start <= last.end => {
                         last.end = last.end.max(range.end);
                         None

@@ -18,7 +18,7 @@ pub enum Kind {
     Increment = 5,
 }
 
-/// The fields of a frame that has passed its own check.
+/// The fields of a frame.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame {
     pub kind: Kind,
@@ -60,9 +60,18 @@ pub fn sum(bytes: &mut [u8], seed: u32) -> usize {
 /// Reads a frame without its content. This is cheap enough to try at every byte of a damaged file.
 #[inline]
 pub fn peek(bytes: &[u8], seed: u32) -> Option<Frame> {
-    let &[_, _, _, _, l0, l1, l2, l3, kind, c0, c1] = bytes.first_chunk()?;
+    let frame = peek_unchecked(bytes)?;
+    let content_bytes = frame.record_bytes - FRAME_BYTES as u32;
+    let stored = u16::from_le_bytes([bytes[9], bytes[10]]);
+    (check(seed, content_bytes, frame.kind as u8) == stored).then_some(frame)
+}
+
+/// What `bytes` say, if they are a frame.
+#[inline]
+pub fn peek_unchecked(bytes: &[u8]) -> Option<Frame> {
+    let &[_, _, _, _, l0, l1, l2, l3, kind, _, _] = bytes.first_chunk()?;
     let content_bytes = u32::from_le_bytes([l0, l1, l2, l3]);
-    let frame = Frame {
+    Some(Frame {
         kind: match kind {
             1 => Kind::Write,
             2 => Kind::Message,
@@ -72,8 +81,21 @@ pub fn peek(bytes: &[u8], seed: u32) -> Option<Frame> {
             _ => return None,
         },
         record_bytes: content_bytes.checked_add(FRAME_BYTES as u32)?,
+    })
+}
+
+/// The one seed under which `record` matches its checksum, if the frame's check agrees with it.
+pub fn seed_of(record: &[u8]) -> Option<u32> {
+    const POLYNOMIAL: u32 = 0xEDB8_8320;
+
+    let (stored, rest) = record.split_first_chunk()?;
+    let undo_bit = |state: u32, _| match state >> 31 {
+        0 => state << 1,
+        _ => (state ^ POLYNOMIAL) << 1 | 1,
     };
-    (check(seed, content_bytes, kind) == u16::from_le_bytes([c0, c1])).then_some(frame)
+    let undo_byte = |state, &byte| (0..u8::BITS).fold(state, undo_bit) ^ u32::from(byte);
+    let seed = !rest.iter().rfold(!u32::from_le_bytes(*stored), undo_byte);
+    peek(record, seed).map(|_| seed)
 }
 
 /// Whether `record`, which starts with a frame, matches its checksum.

@@ -10,6 +10,7 @@ pub mod name;
 pub mod pack;
 pub mod reader;
 pub mod record;
+mod salt;
 pub mod segments;
 pub mod writer;
 

@@ -56,7 +56,7 @@ pub struct Reader {
     name: FileName,
     source: Source,
     length_bytes: u32,
-    /// `None` if both copies are damaged, which leaves no record readable.
+    /// `None` if both copies are damaged and the records imply none, which leaves none readable.
     header: Option<Header>,
     window: Vec<u8>,
     window_start: u32,
@@ -108,6 +108,9 @@ impl Reader {
         let blocks = reader.bytes(0..HEADER_BYTES)?;
         reader.header = Header::decode(blocks, name.identity(), Folder::Log, &name.to_string())?;
         reader.stride_bytes = WINDOW_BYTES;
+        if reader.header.is_none() {
+            reader.header = super::salt::deduce_header(&mut reader)?;
+        }
         Ok(reader)
     }
 
@@ -117,6 +120,22 @@ impl Reader {
 
     pub fn header(&self) -> Option<Header> {
         self.header
+    }
+
+    /// Whether both copies of the header are as they were written.
+    pub fn has_whole_header(&mut self) -> Result<bool> {
+        let Some(header) = self.header else {
+            return Ok(false);
+        };
+        let mut blocks = [0; HEADER_BYTES as usize];
+        header.encode(&mut blocks);
+        Ok(self.bytes(0..HEADER_BYTES)? == blocks)
+    }
+
+    /// Whether this is a pack that reaches its table, and so has every record it was made with.
+    pub fn is_complete_pack(&self) -> bool {
+        let has_table = |header: Header| header.table_offset_bytes < self.length_bytes;
+        self.name.packed && self.header.is_some_and(has_table)
     }
 
     pub fn length_bytes(&self) -> u32 {
@@ -190,10 +209,15 @@ impl Reader {
     /// The record at `offset`, if there is a whole one.
     #[inline]
     pub fn record_at(&mut self, offset: u32) -> Result<Option<Record>> {
-        let Some(header) = self.header else {
-            return Ok(None);
-        };
-        let seed = frame::seed(header.salt, offset);
+        match self.header {
+            Some(header) => self.record_salted(offset, header.salt),
+            None => Ok(None),
+        }
+    }
+
+    #[inline]
+    pub(super) fn record_salted(&mut self, offset: u32, salt: u32) -> Result<Option<Record>> {
+        let seed = frame::seed(salt, offset);
         let head = self.bytes(offset..offset.saturating_add(FRAME_BYTES as u32))?;
         let Some(frame) = frame::peek(head, seed) else {
             return Ok(None);

@@ -83,6 +83,13 @@ pub fn write_zeros(file: &dyn File, range: Range<u64>) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether a dead segment is worth keeping as a spare. A large record may have made it far longer
+/// than any segment needs to be.
+pub fn is_reusable(disk: &dyn Disk, file: FileName, segment_bytes: u64) -> bool {
+    let length_bytes = || (disk.open(Folder::Log, &file.to_string(), Access::Read))?.length_bytes();
+    !file.packed && !length_bytes().is_ok_and(|bytes| bytes > 2 * segment_bytes)
+}
+
 /// Turns a dead segment into the spare of the same number.
 pub fn recycle(disk: &dyn Disk, segment: u32) -> Result<()> {
     let from = FileName::segment(segment).to_string();

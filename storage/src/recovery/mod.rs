@@ -25,12 +25,12 @@ use crate::log::segments::{self, Recipe};
 use crate::log::writer::Segment;
 use crate::log::{Location, damage};
 use crate::queue::Chore;
-use crate::{Damage, Options};
+use crate::{Damage, Options, QueueId};
 use listing::Listing;
 use replay::Replay;
 use restore::{Restored, Unusable};
 use rustc_hash::FxHashSet;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 use tail::Tail;
@@ -58,18 +58,43 @@ impl Survey {
         let index_names = index_names.into_iter().collect();
         tail::settle(disk, &listing)?;
         let checkpoint = restore::restore(disk, &listing, &index_names, options, segment_bytes)?;
-        let resume = checkpoint
-            .as_ref()
-            .map_or(Location::NONE, |found| found.resume);
-        if checkpoint.is_err() {
-            // A rebuild reads every file, so each one's version is checked before anything changes.
-            (listing.files.iter()).try_for_each(|&file| Reader::sealed(disk, file).map(drop))?;
+        let resume = match &checkpoint {
+            Ok(found) => found.resume,
+            Err(found) if found.witness.is_some() => found.resume,
+            Err(_) => Location::NONE,
+        };
+        // Versions are checked before anything changes: of each file that the start is to read, and
+        // of the oldest. To open the others would take time in proportion to the backlog.
+        for (at, &file) in listing.files.iter().enumerate() {
+            if at == 0 || checkpoint.is_err() || file.last_segment >= resume.segment {
+                Reader::sealed(disk, file)?;
+            }
         }
         Ok(Self {
             tail: tail::find(disk, &listing, resume)?,
             listing,
             index_names,
             checkpoint,
+        })
+    }
+
+    /// Has the indexes rebuilt whatever state they are in.
+    pub fn for_rebuild(self, reason: &str) -> Self {
+        let set_aside = |restored: Restored| Err(restored.set_aside(reason.to_owned()));
+        Self {
+            checkpoint: self.checkpoint.and_then(set_aside),
+            ..self
+        }
+    }
+
+    /// The end of the log, if the checkpoint shows that it went further. No crash can do that.
+    pub fn lost_end(&self) -> Option<Damage> {
+        let end = self.tail.end;
+        (self.checkpoint.as_ref().err()?.resume > end).then(|| Damage {
+            path: Folder::Log.path(&FileName::segment(end.segment).to_string()),
+            offset_bytes: end.offset_bytes.into(),
+            length_bytes: 0,
+            queues: Vec::new(),
         })
     }
 }
@@ -86,50 +111,63 @@ pub struct Recovered {
     pub replayed_bytes: u64,
 }
 
-pub fn recover(disk: &dyn Disk, options: &Options, segment_bytes: u32) -> Result<Recovered> {
+pub fn recover(
+    disk: &dyn Disk,
+    survey: Survey,
+    options: &Options,
+    segment_bytes: u32,
+) -> Result<Recovered> {
+    let mut damage = Vec::from_iter(survey.lost_end());
+    if let Some(lost) = damage.first() {
+        let (path, offset) = (lost.path.display(), lost.offset_bytes);
+        tracing::error!(
+            "the log ends in {path} at offset {offset}, before its checkpoint, and the rest of it is lost"
+        );
+    }
     let Survey {
         mut listing,
         index_names,
         checkpoint,
         tail,
-    } = Survey::take(disk, options, segment_bytes)?;
+    } = survey;
     let is_new = listing.files.is_empty();
     disk.create_folders().context("create", Folder::Log, "")?;
     if tail.torn {
         let (name, offset) = (FileName::segment(tail.end.segment), tail.end.offset_bytes);
         tracing::info!("dropping an unfinished, unconfirmed write from {name} at offset {offset}");
     }
-    let mut damage = Vec::new();
     let (segment, position) = cut(disk, &mut listing, tail.end, segment_bytes, &mut damage)?;
 
     let rebuilt = checkpoint.is_err() && !is_new;
-    let (mut catalog, resume, journal) = match checkpoint {
+    let (mut replay, resume, journal) = match checkpoint {
         Ok(restored) => {
             if restored.journal_torn {
                 restored.journal.trim(disk)?;
             }
-            (restored.catalog, restored.resume, Some(restored.journal))
-        }
-        Err(reason) => {
-            if rebuilt {
-                tracing::warn!("rebuilding the indexes from the log, because {reason}");
-            }
             (
-                empty_catalog(disk, &listing, options, segment_bytes)?,
-                Location::NONE,
-                None,
+                Replay::new(restored.catalog),
+                restored.resume,
+                Some(restored.journal),
             )
         }
+        Err(unusable) => {
+            if rebuilt {
+                let reason = &unusable.reason;
+                tracing::warn!("rebuilding the indexes from the log, because {reason}");
+            }
+            let catalog = empty_catalog(disk, &listing, options, segment_bytes)?;
+            (Replay::rebuilding(catalog, unusable), Location::NONE, None)
+        }
     };
-    catalog.files.end_at(position.segment);
-    remove_unknown_indexes(disk, &catalog, index_names, journal.is_some())?;
+    replay.catalog.files.end_at(position.segment);
+    remove_unknown_indexes(disk, &replay.catalog, index_names, journal.is_some())?;
 
-    let mut replay = Replay::new(catalog);
     let step_bytes = journal
         .is_none()
         .then_some(REBUILD_STEP_SEGMENTS * u64::from(segment_bytes));
     let range = resume..tail.end;
     let replayed_bytes = replay_log(disk, &mut replay, range, step_bytes, &mut damage)?;
+    report_losses(&replay.take_losses(), &mut damage);
     let mut catalog = replay.catalog;
     if !replay.stopped {
         catalog.roster.crashed_at = position;
@@ -154,6 +192,31 @@ pub fn recover(disk: &dyn Disk, options: &Options, segment_bytes: u32) -> Result
         rebuilt,
         replayed_bytes,
     })
+}
+
+/// Sees that `damage` names every queue that has lost messages. Damaged bytes seldom say whose they
+/// were, and a missing file has none.
+fn report_losses(losses: &BTreeMap<QueueId, u64>, damage: &mut Vec<Damage>) {
+    if losses.is_empty() {
+        return;
+    }
+    let (messages, queues) = (losses.values().sum::<u64>(), losses.keys().copied());
+    tracing::error!(
+        "{messages} messages of {} queues are missing from the log",
+        losses.len()
+    );
+    let named: FxHashSet<_> = damage.iter().flat_map(|one| one.queues.clone()).collect();
+    let unnamed: Vec<_> = queues.filter(|queue| !named.contains(queue)).collect();
+    match &mut damage[..] {
+        [only] => only.queues.extend(unnamed),
+        _ if unnamed.is_empty() => {}
+        _ => damage.push(Damage {
+            path: Folder::Log.name().into(),
+            offset_bytes: 0,
+            length_bytes: 0,
+            queues: unnamed,
+        }),
+    }
 }
 
 /// Makes `end` the end of the log for good, and returns where writing goes on.

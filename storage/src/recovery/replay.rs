@@ -1,16 +1,18 @@
 //! Applies the log's records to a catalog: the tail after a checkpoint, or all of them.
 
+use super::restore::Unusable;
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::index::page::Entry;
-use crate::log::Extent;
 use crate::log::control::{Control, LaneState, NUMBER_MAX, Roster};
 use crate::log::frame::Kind;
 use crate::log::reader::{Found, Reader, Record};
 use crate::log::record::{MessageRecord, Place};
+use crate::log::{Extent, Location};
 use crate::queue::{Chore, Queue};
 use crate::sequence_set::SequenceSet;
 use crate::{LaneId, QueueId};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub struct Replay {
@@ -18,6 +20,10 @@ pub struct Replay {
     /// The last record was [`Control::Stopped`].
     pub stopped: bool,
     places: Vec<Place>,
+    /// The messages that other records say are live, and whose own records were not found.
+    missing: BTreeMap<(QueueId, LaneId), SequenceSet>,
+    /// A checkpoint that a rebuild consults when it gets that far.
+    witness: Option<(Location, Box<Catalog>)>,
 }
 
 impl Replay {
@@ -26,11 +32,70 @@ impl Replay {
             catalog,
             stopped: false,
             places: Vec::new(),
+            missing: BTreeMap::new(),
+            witness: None,
         }
+    }
+
+    /// A replay of the whole log into an empty catalog.
+    pub fn rebuilding(catalog: Catalog, checkpoint: Unusable) -> Self {
+        Self {
+            witness: (checkpoint.witness).map(|witness| (checkpoint.resume, witness)),
+            ..Self::new(catalog)
+        }
+    }
+
+    /// Ends the replay, and returns how many messages each queue has lost.
+    pub fn take_losses(&mut self) -> BTreeMap<QueueId, u64> {
+        let mut losses = BTreeMap::new();
+        for ((id, _), missing) in std::mem::take(&mut self.missing) {
+            if let Some(queue) = touch(&mut self.catalog, id).filter(|_| !missing.is_empty()) {
+                queue.needs_restating = true;
+                *losses.entry(id).or_default() += missing.len();
+            }
+        }
+        losses
     }
 
     /// Applies the records in `offsets`, and returns the damaged stretches.
     pub fn apply_file(
+        &mut self,
+        reader: &mut Reader,
+        offsets: Range<u32>,
+    ) -> Result<Vec<Range<u32>>> {
+        let segment = reader.name().first_segment;
+        let Some((at, witness)) = self.witness.take_if(|(at, _)| at.segment == segment) else {
+            return self.apply_records(reader, offsets);
+        };
+        let mut damaged = self.apply_records(reader, offsets.start..at.offset_bytes)?;
+        self.apply_witness(&witness);
+        damaged.extend(self.apply_records(reader, at.offset_bytes..offsets.end)?);
+        Ok(damaged)
+    }
+
+    /// The checkpoint says what the anchors before it do, and so stands in for those that are lost.
+    /// These are left with no anchor, which has the store log them again.
+    fn apply_witness(&mut self, witness: &Catalog) {
+        let kept = |found: Option<Extent>, anchor| found.filter(|&found| found == anchor);
+        for id in witness.roster.ids.iter_from(0) {
+            if let Some(queue) = witness.queues.get(&QueueId(id)) {
+                let found = self.catalog.queues.get(&queue.id).map(|it| it.anchor);
+                self.apply_control(
+                    kept(found, queue.anchor).unwrap_or_default(),
+                    queue.record(),
+                );
+            }
+        }
+        for (&id, definition) in &witness.definitions {
+            let found = self.catalog.definitions.get(&id).map(|it| it.anchor);
+            let anchor = kept(found, definition.anchor).unwrap_or_default();
+            self.catalog.set_definition(id, &definition.bytes, anchor);
+        }
+        let anchor = self.catalog.roster_anchor;
+        apply_roster(&mut self.catalog, &witness.roster, anchor);
+    }
+
+    fn apply_records(
         &mut self,
         reader: &mut Reader,
         offsets: Range<u32>,
@@ -71,6 +136,10 @@ impl Replay {
             };
             let at = queue.search_or_add(place.lane);
             let lane = &mut queue.lanes[at];
+            if place.sequence > lane.next_sequence {
+                let missing = self.missing.entry((place.queue, place.lane)).or_default();
+                missing.insert_range(lane.next_sequence..place.sequence);
+            }
             if place.sequence >= lane.next_sequence {
                 let entry = Entry::new(place, &message, extent, holders);
                 lane.next_sequence = place.sequence + 1;
@@ -96,7 +165,12 @@ impl Replay {
                 };
                 queue.metadata = metadata.into();
                 queue.needs_restating = false;
-                lanes.iter().for_each(|state| restate(queue, state));
+                for state in &lanes {
+                    match restate(queue, state) {
+                        missing if missing.is_empty() => self.missing.remove(&(id, state.lane)),
+                        missing => self.missing.insert((id, state.lane), missing),
+                    };
+                }
                 let mut anchor = std::mem::replace(&mut queue.anchor, extent);
                 catalog.files.move_anchor(&mut anchor, extent);
             }
@@ -106,6 +180,9 @@ impl Replay {
                 ranges,
                 body_bytes,
             } => {
+                if let Some(missing) = self.missing.get_mut(&(queue, lane)) {
+                    (ranges.iter()).for_each(|range| missing.remove_range(range.clone()));
+                }
                 if let Some(queue) = touch(catalog, queue) {
                     remove(queue, lane, &ranges, body_bytes);
                 }
@@ -147,7 +224,8 @@ fn touch(catalog: &mut Catalog, id: QueueId) -> Option<&mut Queue> {
     (!queue.deleted).then_some(&mut **queue)
 }
 
-fn restate(queue: &mut Queue, state: &LaneState<'_>) {
+/// Returns the messages that `state` has and the lane lacks.
+fn restate(queue: &mut Queue, state: &LaneState<'_>) -> SequenceSet {
     let at = queue.search_or_add(state.lane);
     let lane = &mut queue.lanes[at];
     lane.retire(&lane.live.without(&state.live));
@@ -155,6 +233,7 @@ fn restate(queue: &mut Queue, state: &LaneState<'_>) {
     lane.taken_below = lane.taken_below.max(state.taken_below);
     lane.body_bytes = state.body_bytes;
     lane.marks = state.marks.clone().into_owned();
+    state.live.without(&lane.live)
 }
 
 fn remove(queue: &mut Queue, lane: LaneId, ranges: &[Range<u64>], body_bytes: u64) {

@@ -26,8 +26,35 @@ pub struct Restored {
     pub journal_damaged: bool,
 }
 
-/// Why the catalog must be rebuilt from the log.
-pub type Unusable = String;
+impl Restored {
+    /// Has the catalog rebuilt although the checkpoint is true.
+    pub fn set_aside(self, reason: String) -> Unusable {
+        Unusable {
+            reason,
+            resume: self.resume,
+            witness: Some(Box::new(self.catalog)),
+        }
+    }
+}
+
+/// Why the catalog must be rebuilt from the log, and what the checkpoint can still tell.
+pub struct Unusable {
+    pub reason: String,
+    /// How far the log once went, or [`Location::NONE`].
+    pub resume: Location,
+    /// The queues and definitions at `resume`, if the checkpoint is known to be of this log.
+    pub witness: Option<Box<Catalog>>,
+}
+
+impl Unusable {
+    fn because<T>(reason: &str, resume: Location) -> Result<Result<T, Self>> {
+        Ok(Err(Self {
+            reason: reason.to_owned(),
+            resume,
+            witness: None,
+        }))
+    }
+}
 
 pub fn restore(
     disk: &dyn Disk,
@@ -36,9 +63,9 @@ pub fn restore(
     options: &Options,
     segment_bytes: u32,
 ) -> Result<Result<Restored, Unusable>> {
-    let damaged = || Ok(Err("the checkpoint is damaged".to_owned()));
+    let damaged = || Unusable::because("the checkpoint is damaged", Location::NONE);
     let Some(contents) = Contents::read(disk)? else {
-        return Ok(Err("the checkpoint is missing or damaged".to_owned()));
+        return Unusable::because("the checkpoint is missing or damaged", Location::NONE);
     };
     let (mut parts, journal) = contents.fold();
     let summary = parts
@@ -48,12 +75,9 @@ pub fn restore(
         return damaged();
     };
     if !leads_into_log(disk, listing, &summary)? {
-        return Ok(Err("the checkpoint does not match the log".to_owned()));
+        return Unusable::because("the checkpoint does not match the log", summary.resume);
     }
-    let files = match file_table(disk, listing, &summary, segment_bytes)? {
-        Ok(files) => files,
-        Err(missing) => return Ok(Err(format!("{missing} is missing"))),
-    };
+    let (files, missing_file) = file_table(disk, listing, &summary, segment_bytes)?;
     let mut catalog = Catalog::new(files, options);
     catalog.roster = summary.roster;
     catalog.roster_anchor = summary.roster_anchor;
@@ -62,20 +86,23 @@ pub fn restore(
         return damaged();
     }
     let lanes = catalog.queues.values().flat_map(|queue| &queue.lanes);
-    let mut names = lanes
+    let missing_index = lanes
         .flat_map(|lane| &lane.index.files)
-        .map(|file| file.name());
-    if let Some(missing) = names.find(|name| !index_names.contains(name)) {
-        return Ok(Err(format!("{missing} is missing")));
-    }
-    drop(names);
-    Ok(Ok(Restored {
+        .map(|file| file.name())
+        .find(|name| !index_names.contains(name));
+    let restored = Restored {
         catalog,
         resume: summary.resume,
         journal_torn: journal.length_bytes() != contents.length_bytes(),
         journal_damaged: contents.has_increment_past(journal),
         journal,
-    }))
+    };
+    Ok(
+        match missing_file.map(|file| file.to_string()).or(missing_index) {
+            Some(missing) => Err(restored.set_aside(format!("{missing} is missing"))),
+            None => Ok(restored),
+        },
+    )
 }
 
 fn is_valid(summary: &Summary) -> bool {
@@ -109,15 +136,16 @@ fn leads_into_log(disk: &dyn Disk, listing: &Listing, summary: &Summary) -> Resu
 }
 
 /// The files that are there, with the checkpoint's claims. A pack newer than the checkpoint gets the
-/// claims of the files it replaced. `Err` names a claimed file that nothing stands for.
+/// claims of the files it replaced. Beside them is a claimed file that nothing stands for.
 fn file_table(
     disk: &dyn Disk,
     listing: &Listing,
     summary: &Summary,
     segment_bytes: u32,
-) -> Result<Result<FileTable, FileName>> {
+) -> Result<(FileTable, Option<FileName>)> {
     let files = listing.files.iter().map(|&name| LogFile::new(name, 0));
     let mut table = FileTable::new(files.collect(), segment_bytes);
+    let mut missing = None;
     for usage in &summary.files {
         match table.find(usage.name.first_segment) {
             Some(file) if file.usage.name == usage.name => file.usage = *usage,
@@ -126,14 +154,14 @@ fn file_table(
                 file.usage.overlap_bytes =
                     file.usage.overlap_bytes.saturating_add(usage.overlap_bytes);
             }
-            _ if usage.durable.whole_bytes > 0 => return Ok(Err(usage.name)),
+            _ if usage.durable.whole_bytes > 0 => missing = missing.or(Some(usage.name)),
             _ => {}
         }
     }
     for file in (table.all_mut().iter_mut()).filter(|file| file.usage.length_bytes == 0) {
         file.usage.length_bytes = listing::length_bytes(disk, file.usage.name)?;
     }
-    Ok(Ok(table))
+    Ok((table, missing))
 }
 
 fn add_images(catalog: &mut Catalog, parts: BTreeMap<u64, &[u8]>) -> Option<()> {

@@ -22,7 +22,7 @@ pub struct Tail {
 /// `synced` is known to be on the device, and to be the start of a write.
 pub fn find(disk: &dyn Disk, listing: &Listing, synced: Location) -> Result<Tail> {
     let open = |segment| Reader::sealed(disk, FileName::segment(segment));
-    let Some(newest) = newest_written(disk, listing)? else {
+    let Some(newest) = newest_written(disk, listing, synced)? else {
         let after_packs = listing.files.iter().rfind(|file| file.packed);
         let end = Location::start_of(after_packs.map_or(1, |pack| pack.last_segment + 1));
         return Ok(Tail { end, torn: false });
@@ -75,17 +75,24 @@ pub fn find(disk: &dyn Disk, listing: &Listing, synced: Location) -> Result<Tail
     Ok(Tail { end, torn })
 }
 
-/// The newest segment that starts with a write, or else the oldest segment. Later ones were only
-/// held ready.
-fn newest_written(disk: &dyn Disk, listing: &Listing) -> Result<Option<u32>> {
+/// The newest segment that has a write, or else the oldest segment. Later ones were only held ready.
+///
+/// A segment whose first write is damaged can be reached from `synced`. Without that, the segments
+/// that led to it may be gone, so every block has to be tried.
+fn newest_written(disk: &dyn Disk, listing: &Listing, synced: Location) -> Result<Option<u32>> {
     let mut oldest = None;
     for &file in listing.files.iter().rev().take_while(|file| !file.packed) {
         oldest = Some(file.first_segment);
         let mut reader = Reader::sealed(disk, file)?;
-        reader.stride_bytes = 0;
-        reader.prefetch(HEADER_BYTES..HEADER_BYTES + BLOCK_BYTES as u32);
-        if reader.write_at(HEADER_BYTES)?.is_some() {
-            break;
+        let mut end = reader.length_bytes();
+        if synced != Location::NONE {
+            (reader.stride_bytes, end) = (0, HEADER_BYTES + BLOCK_BYTES as u32);
+        }
+        reader.prefetch(HEADER_BYTES..end);
+        for offset in (HEADER_BYTES..end).step_by(BLOCK_BYTES) {
+            if reader.write_at(offset)?.is_some() {
+                return Ok(oldest);
+            }
         }
     }
     Ok(oldest)

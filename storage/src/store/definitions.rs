@@ -182,6 +182,16 @@ impl Store {
         self.checkpoints.tail_bytes += u64::from(anchor.record_bytes);
     }
 
+    /// Logs again what a rebuild found only in the checkpoint.
+    pub(super) fn restate_unanchored(&mut self) {
+        for id in self.catalog.unanchored().collect::<Vec<_>>() {
+            match self.catalog.definitions.get(&DefinitionId(id)) {
+                Some(found) => self.log_definition(DefinitionId(id), &found.bytes.clone()),
+                None => self.restate_vital(QueueId(id)),
+            }
+        }
+    }
+
     pub(super) fn restate_roster(&mut self) {
         let catalog = &mut self.catalog;
         catalog.roster.ids.shrink();

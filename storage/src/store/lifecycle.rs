@@ -6,6 +6,7 @@ use crate::error::{Context, Result};
 use crate::log::control::Control;
 use crate::log::writer::Writer;
 use crate::queue::Chore;
+use crate::recovery::Survey;
 use crate::{Options, Statistics, StoreError, Ticket, recovery};
 use std::collections::VecDeque;
 use std::path::Path;
@@ -27,10 +28,20 @@ impl Store {
 
     /// Opens the store on any disk, such as the simulator.
     pub fn open_on(disk: Arc<dyn Disk>, options: Options) -> Result<Self> {
+        Self::open_reviewed(disk, options, |survey| survey)
+    }
+
+    /// Opens the store from what `review` makes of the files found.
+    pub(crate) fn open_reviewed(
+        disk: Arc<dyn Disk>,
+        options: Options,
+        review: fn(Survey) -> Survey,
+    ) -> Result<Self> {
         options.check()?;
         let space = disk.space().context("measure", Folder::Log, "")?;
         let segment_bytes = options.segment_bytes_on(space.total_bytes);
-        let recovered = recovery::recover(&*disk, &options, segment_bytes)?;
+        let survey = review(Survey::take(&*disk, &options, segment_bytes)?);
+        let recovered = recovery::recover(&*disk, survey, &options, segment_bytes)?;
         let mut store = Self {
             writer: Writer::new(
                 disk.clone(),
@@ -72,6 +83,7 @@ impl Store {
         // Nothing may be delivered while the log still ends in a clean stop, or a crash would
         // bring it back unflagged.
         store.restate_roster();
+        store.restate_unanchored();
         let had_crashed = store.catalog.roster.crashed_at == store.opened_at;
         match store.sync() {
             Err(error) if error.is_disk_full() && had_crashed => {}

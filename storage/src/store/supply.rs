@@ -176,11 +176,14 @@ impl Store {
         if dead.is_empty() && surplus.is_empty() {
             return false;
         }
-        let room = spares_max - supply.spares.len();
+        let (room, segment_bytes) = (spares_max - supply.spares.len(), self.segment_bytes);
         supply.running = true;
         self.spawn(
             Worker::Segments,
-            move |disk| (dispose(disk, dead, surplus, room), disk.space().ok()),
+            move |disk| {
+                let disposed = dispose(disk, dead, surplus, room, segment_bytes);
+                (disposed, disk.space().ok())
+            },
             |store, (disposed, space)| {
                 let supply = &mut store.supply;
                 (supply.running, supply.prepare_after) = (false, None);
@@ -207,15 +210,20 @@ struct Disposed {
 
 /// Keeps up to `room` of the dead segments as spares, and removes the rest. No sync is needed: if a
 /// crash brings a file back, nothing claims it and it goes again.
-fn dispose(disk: &dyn Disk, dead: Vec<Pin>, surplus: Vec<u32>, room: usize) -> Disposed {
+fn dispose(
+    disk: &dyn Disk,
+    dead: Vec<Pin>,
+    surplus: Vec<u32>,
+    room: usize,
+    segment_bytes: u64,
+) -> Disposed {
     let mut disposed = Disposed::default();
     let remove = |name: &str| {
         disk.remove(Folder::Log, name)
             .context("remove", Folder::Log, name)
     };
     for pin in dead {
-        let reusable = !pin.packed && disposed.spares.len() < room;
-        if reusable {
+        if disposed.spares.len() < room && segments::is_reusable(disk, *pin, segment_bytes) {
             // A rename that fails may have happened all the same, and a missing spare does no harm.
             disposed.spares.push(pin.first_segment);
             if segments::recycle(disk, pin.first_segment).is_ok() {

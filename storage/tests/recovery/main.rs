@@ -4,5 +4,6 @@ mod compaction;
 mod crashes;
 mod damage;
 mod full_disk;
+mod losses;
 mod model;
 mod rig;
