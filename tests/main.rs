@@ -25,4 +25,5 @@ mod publishers;
 mod queues;
 mod routing;
 mod startup;
+mod store_tool;
 mod tls;

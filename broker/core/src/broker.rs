@@ -208,7 +208,7 @@ impl Broker {
                 }
                 Event::Failed(error) => self.fail(error),
                 Event::BackedUp(outcome) => self.jobs.note_backup(outcome),
-                Event::Damage(damage) => self.statistics.note_damage(damage),
+                Event::Damage(damage) => self.note_damage(damage),
                 Event::Alarms(_) => self.touch_awaiting_credit(),
                 Event::Durable(_) => {}
             }

@@ -7,6 +7,9 @@ use crate::broker::{Broker, Counters};
 use crate::statistics::{NodeFigures, Traffic, Trend};
 use crate::{Alarms, BrokerError};
 
+/// A message can have any number of queues, and a line of the log must stay readable.
+const DAMAGED_QUEUES_NAMED_MAX: usize = 100;
+
 /// How many of each kind of object an operator sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names say it all")]
@@ -35,6 +38,27 @@ pub struct NodeView<'a> {
 }
 
 impl Broker {
+    /// Logs the names of the queues, of which the store knows only numbers, and keeps the report.
+    pub(crate) fn note_damage(&mut self, damage: Damage) {
+        let keys = damage
+            .queues
+            .iter()
+            .filter_map(|id| self.queue_keys.get(id));
+        let names: Vec<_> = (keys.take(DAMAGED_QUEUES_NAMED_MAX))
+            .map(|&key| &self.queues[key].definition)
+            .map(|queue| format!("queue {:?} in vhost {:?}", queue.name, queue.vhost))
+            .collect();
+        if !names.is_empty() {
+            let others = match damage.queues.len() - names.len() {
+                0 => String::new(),
+                count => format!(", and {count} more"),
+            };
+            let (path, names) = (damage.path.display(), names.join(", "));
+            tracing::error!("the damage in {path} touches {names}{others}");
+        }
+        self.statistics.note_damage(damage);
+    }
+
     /// The node and its store.
     pub fn node_view(&self, _: &Monitor) -> NodeView<'_> {
         NodeView {
