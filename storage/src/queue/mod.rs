@@ -103,8 +103,9 @@ pub struct Queue {
     pub consumed_bytes: u64,
     /// A consumer found it empty.
     pub awaited: bool,
-    /// A read has finished since the last sweep, and its caller may not have come back yet.
-    pub freshly_loaded: bool,
+    /// A read has finished since the last sweep, and its caller may not have come back yet. This has
+    /// the size of the largest payload read, which may be more than the whole cache.
+    pub freshly_loaded: Option<u64>,
     chores: u8,
 }
 
@@ -122,7 +123,7 @@ impl Queue {
             mode: Mode::Default,
             consumed_bytes: 0,
             awaited: false,
-            freshly_loaded: false,
+            freshly_loaded: None,
             chores: 0,
         }
     }

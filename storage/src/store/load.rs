@@ -89,7 +89,7 @@ impl Store {
             return;
         };
         queue.lanes[at].load = Load::Idle;
-        queue.freshly_loaded = true;
+        queue.freshly_loaded.get_or_insert(0);
         self.catalog.chores.add(Chore::Sweep, queue);
         if let Some(next) = next {
             want::<()>(queue, at, next, &mut self.catalog.chores);
@@ -249,10 +249,13 @@ impl Store {
 
     fn add_payloads(&mut self, at: LaneRef, fetched: Fetched) {
         let mut lost = Vec::new();
-        if let Some(lane) =
-            visible(&mut self.catalog.queues, at.0).and_then(|queue| queue.lane_mut(at.1))
+        if let Some(queue) = visible(&mut self.catalog.queues, at.0)
+            && let Ok(lane_at) = queue.search(at.1)
         {
-            self.paging.track(lane, |lane| {
+            let payloads = fetched.payloads.iter().flat_map(|one| &one.1);
+            let largest_bytes = payloads.map(|payload| payload.len() as u64).max();
+            queue.freshly_loaded = queue.freshly_loaded.max(largest_bytes);
+            self.paging.track(&mut queue.lanes[lane_at], |lane| {
                 for (sequence, payload) in fetched.payloads {
                     match (lane.cache.find(sequence), payload) {
                         (Some((at, _)), Some(payload)) => {

@@ -99,9 +99,10 @@ impl Store {
         self.collect_writes();
         // The device is the slowest part, so it gets its work before anything else is done.
         self.write_log();
+        // Before reads are taken in, so that no sweep comes between one and its caller's turn.
+        self.sweep_if_due();
         self.finish_jobs();
         self.measure_if_due();
-        self.sweep_if_due();
         self.start_loads();
         if self.failure.is_none() {
             self.release_claims();

@@ -160,9 +160,10 @@ impl Store {
         };
         queue.start(Chore::Sweep);
         let mut keep_bytes = self.paging.window_bytes(queue);
-        if std::mem::take(&mut queue.freshly_loaded) {
+        if let Some(largest_bytes) = queue.freshly_loaded.take() {
+            let most_bytes = self.paging.bytes_max / 2 + largest_bytes;
             keep_bytes = keep_bytes.max(2 * self.paging.read_ahead_bytes(queue));
-            keep_bytes = keep_bytes.max(queue.cached_bytes().min(self.paging.bytes_max / 2));
+            keep_bytes = keep_bytes.max(queue.cached_bytes().min(most_bytes));
         }
         let mut stuck = false;
         for at in 0..queue.lanes.len() {

@@ -1,10 +1,10 @@
 //! Damage wider than a byte: zeroed blocks, and log files that are cut short or gone.
 
-use crate::rig::{Rig, SEGMENT_BYTES, body, delete_indexes, options};
+use crate::rig::{Rig, body, delete_indexes, options};
 use std::ops::Range;
 use std::sync::Arc;
 use warren_storage::disk::{Folder, SimDisk};
-use warren_storage::{Content, NewMessage, QueueId, Target, inspect};
+use warren_storage::{QueueId, inspect};
 
 const MESSAGES: u64 = 400;
 const HEADER_BYTES: usize = 8192;
@@ -171,30 +171,4 @@ fn rebuild_keeps_what_only_the_checkpoint_still_knows() {
         assert_has_definitions(&rig);
         assert_eq!(rig.drain(queue), expected);
     }
-}
-
-#[test]
-fn space_of_large_messages_is_returned() {
-    let (mut rig, queue) = Rig::new(0);
-    let target = Target {
-        queue,
-        priority: 0,
-        persistent: true,
-    };
-    for _ in 0..6 {
-        let message = NewMessage {
-            content: Content::Borrowed {
-                envelope: b"",
-                body: &[7; 10 * SEGMENT_BYTES as usize],
-            },
-            enqueued_ms: 0,
-            expires_ms: None,
-        };
-        rig.store.append(&[target], message).unwrap();
-        rig.settle();
-    }
-    rig.store.purge(queue);
-    rig.settle();
-    let used_segments = rig.disk.used_bytes() / SEGMENT_BYTES;
-    assert!(used_segments <= 10, "{used_segments} segments");
 }

@@ -4,6 +4,7 @@ mod compaction;
 mod crashes;
 mod damage;
 mod full_disk;
+mod large;
 mod losses;
 mod model;
 mod rig;
