@@ -126,7 +126,7 @@ impl Site {
     fn session(
         &self,
         version: &'static SupportedProtocolVersion,
-        identity: Option<(&str, &Authority)>,
+        identity: Option<Identity>,
     ) -> ClientConnection {
         let mut roots = RootCertStore::empty();
         roots.add(self.root.der().clone()).unwrap();
