@@ -1,6 +1,7 @@
 //! `warren store check`, `dump` and `bench`, on directories that a real broker has written.
 
 use std::fs;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -77,8 +78,9 @@ fn sound_store_is_described_and_left_as_it_is() -> Outcome {
 #[test]
 fn repair_keeps_all_that_the_harm_did_not_touch() -> Outcome {
     const MIB: u64 = 1 << 20;
-    // A segment, the bytes of it that are harmed, and how.
-    let harms: [(u32, _, fn(&Path)); 6] = [
+    /// A segment, the bytes of it that are harmed, and how.
+    type Harm = (u32, Range<u64>, fn(&Path));
+    let harms: [Harm; 6] = [
         (1, MIB..MIB + 4096, |path| overwrite(path, MIB, &[0; 4096])),
         // The header, and with it the queue's declaration and every other definition.
         (1, 0..MIB, |path| overwrite(path, 0, &[0; MIB as usize])),
