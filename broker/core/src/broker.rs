@@ -106,6 +106,8 @@ pub struct Broker {
     pub(crate) connections: SlotMap<ConnectionId, Connection>,
     pub(crate) session_count: usize,
     pub(crate) channels: SlotMap<ChannelId, Channel>,
+    /// What the publishes in all open transactions take.
+    pub(crate) uncommitted_bytes: u64,
     pub(crate) consumers: SlotMap<ConsumerId, Consumer>,
     /// The channels that consume direct replies, by the address that their requests carry.
     pub(crate) reply_channels: HashMap<String, ChannelId>,
@@ -140,6 +142,7 @@ impl Broker {
             connections: SlotMap::default(),
             session_count: 0,
             channels: SlotMap::default(),
+            uncommitted_bytes: 0,
             consumers: SlotMap::default(),
             reply_channels: HashMap::new(),
             admission: Admission::default(),

@@ -6,8 +6,8 @@ use amq_protocol::frame::{AMQPContentHeader, AMQPFrame};
 use amq_protocol::protocol::BasicProperties;
 
 use crate::world::{
-    Client, DISK_FREE_BYTES_MIN, FRAME_BYTES, World, declare, encode, is_close, method, persistent,
-    publish,
+    Client, DISK_FREE_BYTES_MIN, FRAME_BYTES, MEMORY_BYTES_MAX, World, declare, encode, is_close,
+    method, persistent, publish,
 };
 
 const SUBSCRIBERS: u32 = 500;
@@ -171,4 +171,23 @@ fn consumers_that_outlast_many_others_still_take_turns() {
     let orders = [[5, 600, 5, 600], [600, 5, 600, 5]];
     let orders = orders.map(|order| Vec::from_iter((2..).zip(order).map(deliver)));
     assert!(orders.contains(&world.methods(client)));
+}
+
+#[test]
+fn open_transactions_cannot_raise_the_memory_alarm_that_would_hold_their_commits() {
+    let mut world = World::new(0);
+    let clients = [(); 3].map(|()| world.connect());
+    let share = persistent("q", &[0; 1 << 20]).repeat((MEMORY_BYTES_MAX >> 20) as usize / 3);
+    let fill = |world: &mut World, client| {
+        world.call(client, method!(Tx, tx::Select {}));
+        world.send_bytes(client, share.clone());
+        world.settle();
+        world.methods(client).iter().any(|it| is_close(it, 406))
+    };
+    assert_eq!(clients.map(|it| fill(&mut world, it)), [false, false, true]);
+
+    // The room comes back however a transaction ends.
+    world.call(clients[0], method!(Tx, tx::Commit {}));
+    world.call(clients[1], method!(Tx, tx::Rollback {}));
+    assert!(!fill(&mut world, clients[0]) && !fill(&mut world, clients[1]));
 }

@@ -11,13 +11,14 @@ use amq_protocol::protocol::{AMQPClass, BasicProperties, basic, channel, connect
 use amq_protocol::types::{AMQPValue, FieldTable};
 use bytes::{Buf, BufMut};
 use warren_access::{PasswordHash, Permissions, Tags};
-use warren_amqp::{Connection, Peer};
+use warren_amqp::{Connection, Peer, Status};
 use warren_config::Config;
 use warren_core::{Broker, Clock, Command, Limits, Outgoing};
 use warren_storage::disk::{Crash, SimDisk};
 use warren_storage::{Options, Store, Watermark};
 
 pub const FRAME_BYTES: usize = 8192;
+pub const MEMORY_BYTES_MAX: u64 = 128 << 20;
 pub const DISK_FREE_BYTES_MIN: u64 = 4 << 20;
 
 /// A method in its class, as `amq-protocol` wants it.
@@ -150,6 +151,7 @@ impl World {
         let options = Options {
             segment_bytes: Some(256 << 10),
             disk_free_limit: Watermark::Absolute(DISK_FREE_BYTES_MIN),
+            memory_high_watermark: Watermark::Absolute(MEMORY_BYTES_MAX),
             memory_gauge: || 0,
             ..Options::default()
         };
@@ -275,8 +277,13 @@ impl World {
     }
 
     pub fn receive(&mut self, client: Client) -> Vec<Received> {
+        let received = self.receive_on_channels(client).into_iter();
+        received.map(|(_, received)| received).collect()
+    }
+
+    pub fn receive_on_channels(&mut self, client: Client) -> Vec<(u16, Received)> {
         let inbox = std::mem::take(&mut self.links[client.0].inbox);
-        let (mut rest, mut received) = (&inbox[..], Vec::<Received>::new());
+        let (mut rest, mut received) = (&inbox[..], Vec::<(u16, Received)>::new());
         while !rest.is_empty() {
             let (after, frame) = parse_frame(rest).expect("a valid frame");
             assert!(
@@ -285,17 +292,20 @@ impl World {
             );
             rest = after;
             match frame {
-                AMQPFrame::Method(_, method) => {
-                    received.push(Received {
-                        method,
-                        properties: BasicProperties::default(),
-                        body: Vec::new(),
-                    });
+                AMQPFrame::Method(channel, method) => {
+                    received.push((
+                        channel,
+                        Received {
+                            method,
+                            properties: BasicProperties::default(),
+                            body: Vec::new(),
+                        },
+                    ));
                 }
                 AMQPFrame::Header(_, header) => {
-                    received.last_mut().unwrap().properties = header.properties
+                    received.last_mut().unwrap().1.properties = header.properties
                 }
-                AMQPFrame::Body(_, part) => received.last_mut().unwrap().body.extend(part),
+                AMQPFrame::Body(_, part) => received.last_mut().unwrap().1.body.extend(part),
                 other => panic!("unexpected {other:?}"),
             }
         }
@@ -346,7 +356,8 @@ impl World {
     /// nothing. Returns whether anyone had work.
     pub fn round(&mut self) -> bool {
         let mut had_work = false;
-        for link in &mut self.links {
+        let is_served = |link: &&mut Link| link.connection.status() != Status::TimedOut;
+        for link in self.links.iter_mut().filter(is_served) {
             let wants_input = link.connection.wants_input(self.broker.has_credit());
             let input = link.unsent.pop_front_if(|_| wants_input);
             let is_woken = link.woken.0.swap(false, Relaxed);
@@ -371,7 +382,9 @@ impl World {
             .broker
             .pump(self.clock)
             .is_some_and(|time| time <= self.clock.monotonic);
-        had_work || is_due || self.links.iter().any(|link| link.woken.0.load(Relaxed))
+        had_work
+            || is_due
+            || (self.links.iter_mut().filter(is_served)).any(|link| link.woken.0.load(Relaxed))
     }
 
     /// Runs until only the disk could change anything.

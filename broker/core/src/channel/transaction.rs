@@ -17,9 +17,17 @@ use crate::route::Route;
 /// Smaller messages wait in the store for room, and are never refused for the lack of it.
 const ROOM_CHECK_BYTES_MIN: u64 = 8 << 10;
 
+/// The share of the memory watermark that all uncommitted publishes may take. If they raised the
+/// alarm, it would hold the commits that are the only thing that could clear it.
+const WATERMARK_PERCENT_MAX: u64 = 75;
+/// That is checked each time they have grown past a multiple of this.
+const WATERMARK_CHECK_BYTES: u64 = 4 << 20;
+
 #[derive(Default)]
 pub(super) struct Transaction {
     publishes: Vec<Deferred>,
+    /// This one's part of [`Broker::uncommitted_bytes`].
+    published_bytes: u64,
     held_bytes: u64,
     settlements: Vec<(Held, Outcome)>,
     /// The rejected messages that the commit will move, by delivery tag.
@@ -109,6 +117,7 @@ impl Broker {
             }
         }
         let transaction = mem::take(self.transaction(id)?);
+        self.uncommitted_bytes -= transaction.published_bytes;
         for (held, outcome) in transaction.settlements {
             match transaction.dead_letters.get(&held.first_tag()) {
                 Some(message) if self.move_rejected(held.source.queue, message) => {
@@ -131,6 +140,7 @@ impl Broker {
     pub(super) fn abandon_transaction(&mut self, id: ChannelId) {
         let channel = &mut self.channels[id];
         if let Mode::Transactional(transaction) = &mut channel.mode {
+            self.uncommitted_bytes -= transaction.published_bytes;
             let settlements = mem::take(transaction).settlements;
             for (held, _) in &settlements {
                 self.timeouts.check_by(id, channel, held.source.deadline);
@@ -161,8 +171,26 @@ impl Broker {
             route: route.clone(),
         };
         let bookkeeping_bytes = size_of::<Deferred>() + size_of_val(&route.queues[..]);
-        transaction.charge(deferred.payload.len() + bookkeeping_bytes, limit)?;
+        let bytes = deferred.payload.len() + bookkeeping_bytes;
+        transaction.charge(bytes, limit)?;
         transaction.publishes.push(deferred);
+        transaction.published_bytes += bytes as u64;
+        self.add_uncommitted(bytes as u64)
+    }
+
+    fn add_uncommitted(&mut self, bytes: u64) -> Result<(), BrokerError> {
+        let checks = self.uncommitted_bytes / WATERMARK_CHECK_BYTES;
+        self.uncommitted_bytes += bytes;
+        if self.uncommitted_bytes / WATERMARK_CHECK_BYTES > checks
+            && let limit = self.store.statistics().memory_bytes_max / 100 * WATERMARK_PERCENT_MAX
+            && self.uncommitted_bytes > limit
+        {
+            refuse!(
+                PreconditionFailed,
+                "uncommitted transactions hold more than the {limit} bytes that the memory \
+                 watermark leaves for them"
+            );
+        }
         Ok(())
     }
 
