@@ -8,5 +8,6 @@ mod admission;
 mod bounds;
 mod bulk;
 mod codec;
+mod disorder;
 mod durability;
 mod world;

@@ -45,7 +45,7 @@ impl Broker {
         while !step.is_spent() {
             match self.store.due(id, cutoff_ms, with_body) {
                 Due::Now(head) if self.discard_head(key, head.id, Reason::Expired, step) => {}
-                Due::At(wall_ms) => return self.touch_at(key, self.clock.time_of(wall_ms)),
+                Due::At(wall_ms) => return self.await_expiry(key, wall_ms),
                 Due::Now(_) | Due::Loading | Due::Never => return,
             }
         }
@@ -65,7 +65,7 @@ impl Broker {
             {
                 let expiry_ms = head.enqueued_ms + ttl_ms;
                 if expiry_ms > cutoff_ms {
-                    self.touch_at(key, self.clock.time_of(expiry_ms));
+                    self.await_expiry(key, expiry_ms);
                     break;
                 }
                 if !self.discard_head(key, head.id, Reason::Expired, step) {
@@ -73,6 +73,12 @@ impl Broker {
                 }
             }
         }
+    }
+
+    /// What is due in this very millisecond may be waiting for the disk. A timer for the present
+    /// would have the pump spin meanwhile.
+    fn await_expiry(&mut self, key: QueueKey, wall_ms: u64) {
+        self.touch_at(key, self.clock.time_of(wall_ms.max(self.clock.wall_ms + 1)));
     }
 
     /// Discards from the head until the queue is within its length limits.
