@@ -8,6 +8,9 @@ use crate::broker::Broker;
 use crate::error::{BrokerError, RestoreError};
 
 const FORMAT_VERSION: u8 = 1;
+// Definitions can be read only after recovery has written to the directory. What stops an older
+// release before that is the version in the files' headers, so the two rise together.
+const _: () = assert!(FORMAT_VERSION as u16 <= warren_storage::FORMAT_VERSION);
 /// Where a queue is served when damage has destroyed its definition.
 const RECOVERY_VHOST: &str = "/";
 
