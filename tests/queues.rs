@@ -111,6 +111,7 @@ fn bad_argument_is_refused_by_name() {
         ("x-max-priority", json!(256)),
         ("x-overflow", json!("spill")),
         ("x-queue-mode", json!("idle")),
+        ("x-queue-leader-locator", json!("nearest")),
         ("x-dead-letter-routing-key", json!("without an exchange")),
     ] {
         let start =

@@ -229,7 +229,12 @@ fn check_remaining_arguments(arguments: Arguments<'_>) -> Result<(), BrokerError
     ] {
         arguments.count(name)?;
     }
-    arguments.text("x-queue-leader-locator")?;
+    match arguments.text("x-queue-leader-locator")? {
+        None | Some("client-local" | "balanced" | "random" | "least-leaders" | "min-masters") => {}
+        Some(_) => {
+            return Err(arguments.invalid("x-queue-leader-locator", "invalid_queue_locator_arg"));
+        }
+    }
     match arguments.count("x-queue-version")? {
         None | Some(1 | 2) => Ok(()),
         Some(version) => Err(unsupported(arguments, "version", &version.to_string())),
