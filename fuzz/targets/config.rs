@@ -7,9 +7,11 @@ use warren_config::Config;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Err(error) = Config::parse(text, "warren.conf".as_ref()) {
         let message = error.to_string();
+        let is_plain =
+            |line: &str| line.starts_with("warren.conf") && !line.contains(char::is_control);
         assert!(
-            !message.contains(char::is_control),
-            "not one plain line: {message:?}"
+            message.split('\n').all(is_plain),
+            "not a plain line for each fault: {message:?}"
         );
     }
 });

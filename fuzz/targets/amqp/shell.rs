@@ -42,6 +42,8 @@ fn start(disk: &Arc<SimDisk>, clock: Clock) -> Broker {
         transaction_bytes_max: 1 << 20,
         table_depth_max: 8,
         connections_max: None,
+        channels_max: None,
+        channel_consumers_max: None,
         loopback_users: Vec::new(),
     };
     Broker::new(
