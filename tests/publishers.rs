@@ -203,3 +203,11 @@ fn missing_exchange_is_named_before_a_bad_property() -> Outcome {
     assert_refused(channel.sync(), "404 NOT_FOUND - no exchange 'missing'");
     Ok(())
 }
+
+#[test]
+fn name_with_a_nul_is_escaped_in_the_reason() -> Outcome {
+    let (_broker, channel) = start();
+    channel.publish("a\0b", "", "m")?;
+    assert_refused(channel.sync(), r"404 NOT_FOUND - no exchange 'a\0b'");
+    Ok(())
+}

@@ -58,9 +58,10 @@ pub(crate) fn table(fields: &FieldTable, depth_max: usize) -> Result<Table, Exce
         .map_err(|cause| invalid(cause.to_string()))
 }
 
-/// Cuts text that is too long for a short string.
+/// Cuts text that is too long for a short string, and escapes NUL, which the library refuses.
 pub(crate) fn short(text: &str) -> ShortString {
     const ELLIPSIS: &str = "...";
+    let text = text.replace('\0', "\\0");
     if text.len() <= MAX_SHORT_STRING_LENGTH {
         return text.into();
     }
