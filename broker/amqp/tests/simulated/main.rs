@@ -8,6 +8,8 @@ mod admission;
 mod bounds;
 mod bulk;
 mod codec;
+mod deadlines;
 mod disorder;
 mod durability;
+mod jobs;
 mod world;
