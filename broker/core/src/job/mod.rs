@@ -4,7 +4,7 @@ mod request;
 mod transfer;
 mod walk;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
@@ -22,7 +22,7 @@ use crate::error::{BrokerError, refuse};
 
 /// How many jobs may run at once. Each takes a step whenever the pump runs.
 const RUNNING_MAX: usize = 16;
-/// How many ended jobs are remembered. The oldest is forgotten first.
+/// How many ended jobs are remembered. The first to end is forgotten first.
 const ENDED_MAX: usize = 64;
 
 /// One job. Numbers count from 1 at each start of the broker.
@@ -45,7 +45,7 @@ struct Job {
 #[derive(Default)]
 pub(crate) struct Jobs {
     running: BTreeMap<JobId, Job>,
-    ended: BTreeMap<JobId, JobStatus>,
+    ended: VecDeque<(JobId, JobStatus)>,
     started: u64,
 }
 
@@ -93,9 +93,9 @@ impl Jobs {
     fn end(&mut self, id: JobId, mut job: Job, state: JobState) {
         job.status.state = state;
         if self.ended.len() >= ENDED_MAX {
-            self.ended.pop_first();
+            self.ended.pop_front();
         }
-        self.ended.insert(id, job.status);
+        self.ended.push_back((id, job.status));
         job.watchers.into_iter().for_each(Waker::wake);
     }
 }
@@ -123,7 +123,7 @@ impl Broker {
     /// How a job stands, unless it is unknown or forgotten.
     pub fn job(&self, id: JobId) -> Option<&JobStatus> {
         let running = self.jobs.running.get(&id).map(|job| &job.status);
-        running.or_else(|| self.jobs.ended.get(&id))
+        running.or_else(|| Some(&self.jobs.ended.iter().find(|ended| ended.0 == id)?.1))
     }
 
     /// Has `waker` woken when a job ends. Returns whether it is still running.
@@ -153,7 +153,8 @@ impl Broker {
 
     /// Forgets a job that has ended, and hands over its result.
     pub fn take_job(&mut self, id: JobId) -> Option<JobStatus> {
-        self.jobs.ended.remove(&id)
+        let at = self.jobs.ended.iter().position(|ended| ended.0 == id)?;
+        Some(self.jobs.ended.remove(at)?.1)
     }
 
     /// When the oldest ready message entered a queue, in milliseconds since the Unix epoch.
