@@ -29,7 +29,7 @@ pub fn evict(path: &Path) {
         for entry in path.read_dir().expect("listing") {
             evict(&entry.expect("listing").path());
         }
-    } else {
+    } else if path.is_file() {
         let file = File::open(path).expect("open");
         // The kernel keeps dirty pages, whatever it is advised.
         file.sync_data().expect("sync");
