@@ -11,6 +11,9 @@ use std::{fs, io};
 
 /// Linux cuts each request for read-ahead to the device's window, which is this by default.
 const PREFETCH_STEP_BYTES: usize = 128 * 1024;
+/// A fault maps the pages around it too, and they must be unmapped again. For a lone small record,
+/// such as one that is due out of order, that costs more than the read.
+const MAPPED_COPY_BYTES_MIN: usize = 1024;
 
 pub(super) struct RealMap {
     memory: Mmap,
@@ -79,7 +82,7 @@ impl Map for RealMap {
 
     fn copy(&self, range: Range<u64>, copy: &mut Vec<u8>) -> io::Result<()> {
         let range = clip(range, self.memory.len());
-        if !range.is_empty() && !self.populate(&range)? {
+        if range.len() < MAPPED_COPY_BYTES_MIN || !self.populate(&range)? {
             return self.copy_by_reading(range, copy);
         }
         copy.extend_from_slice(&self.memory[range]);
