@@ -65,7 +65,7 @@ fn one_vhost_is_copied_to_another() {
     http.post("/definitions", shop()).expect(204);
     let export = http.get("/definitions/shop");
     assert!(export["users"].is_null() && export["queues"][0]["vhost"].is_null());
-    http.post("/definitions/copy", export.clone()).expect(404);
+    http.post("/definitions/copy", export.clone()).expect(400);
     http.put("/vhosts/copy", NONE).expect(201);
     let saved_on_windows = format!("\u{feff}{export:#}").replace('\n', "\r\n");
     http.send("POST /api/definitions/copy", &saved_on_windows)

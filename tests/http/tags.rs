@@ -16,6 +16,7 @@ const ROUTES: &str = r#"
 management 200 GET /overview
 management 200 GET /whoami
 management 200 GET /extensions
+management 200 GET /version
 management 200 GET /feature-flags
 management 200 GET /deprecated-features
 management 200 GET /deprecated-features/used
@@ -38,6 +39,8 @@ management 200 GET /health/checks/virtual-hosts
 management 200 GET /health/checks/is-in-service
 management 200 GET /health/checks/ready-to-serve-clients
 management 200 GET /health/checks/node-is-quorum-critical
+management 200 GET /health/checks/metadata-store/initialized
+management 200 GET /health/checks/below-node-connection-limit
 management 200 GET /health/checks/alarms
 management 200 GET /health/checks/local-alarms
 management 503 GET /health/checks/port-listener/1

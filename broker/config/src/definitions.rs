@@ -279,11 +279,15 @@ pub fn policy(json: &Json) -> Result<Parameter, String> {
         "definition",
     ];
     let entry = Entry::new(json, &fields)?;
+    let mut value = entry::value(json)?;
+    if let (Value::Table(fields), Some(priority)) = (&mut value, entry.number::<i64>("priority")?) {
+        fields.insert("priority", priority);
+    }
     Ok(Parameter {
         vhost: entry.name("vhost")?,
         component: "policy".to_owned(),
         name: own_name(&entry)?,
-        value: entry::value(json)?,
+        value,
     })
 }
 

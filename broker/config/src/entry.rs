@@ -66,7 +66,8 @@ impl<'a> Entry<'a> {
             let text = json
                 .as_str()
                 .map_or_else(|| json.to_string(), str::to_owned);
-            text.parse()
+            // Tools that have only floats write a whole number as 5.0.
+            (text.strip_suffix(".0").unwrap_or(&text).parse())
                 .map_err(|_| format!("{field:?} cannot be {json}"))
         };
         self.get(field).map(read).transpose()

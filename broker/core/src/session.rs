@@ -95,6 +95,11 @@ impl Broker {
         Ok(Login { user: name.into() })
     }
 
+    /// The node's limit on connections, if there is no room under it.
+    pub fn reached_connection_limit(&self) -> Option<usize> {
+        (self.limits.connections_max).filter(|&limit| self.session_count >= limit)
+    }
+
     /// Lets a connection into a vhost, until [`Self::end_session`].
     pub fn begin_session(
         &mut self,
@@ -102,9 +107,7 @@ impl Broker {
         Login { user }: Login,
         vhost: &str,
     ) -> Result<Session, BrokerError> {
-        if let Some(limit) = self.limits.connections_max
-            && self.session_count >= limit
-        {
+        if let Some(limit) = self.reached_connection_limit() {
             refuse!(
                 NotAllowed,
                 "connection refused: node connection limit ({limit}) is reached"

@@ -41,6 +41,14 @@ impl ApiError {
     pub fn unavailable(reason: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", reason)
     }
+
+    /// Where RabbitMQ takes a missing object for a fault in the request.
+    pub fn about_request(error: BrokerError) -> Self {
+        match error {
+            BrokerError::NotFound(_) => Self::bad_request(error),
+            other => other.into(),
+        }
+    }
 }
 
 /// The readers of JSON give their causes as text.

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use warren_core::{BindingDefinition, BindingEnds, Broker, DestinationName};
+use warren_core::{BindingDefinition, BindingEnds, Broker, DestinationName, ExchangeKey};
 
 use crate::api::Api;
 use crate::call::{Call, Input};
@@ -100,8 +100,8 @@ pub(super) async fn list(call: Call) -> Outcome {
 
 pub(super) async fn from_exchange(call: Call) -> Outcome {
     let listed = list_at(&call, |broker| {
-        let source = broker.find_exchange(&call.by, call.vhost(), call.exchange("name"))?;
-        Ok(broker.ends_from(&[source]))
+        let source = find_source(&call, broker, "name")?;
+        Ok(broker.ends_from(source.as_slice()))
     });
     listed.await
 }
@@ -116,17 +116,26 @@ pub(super) async fn to_queue(call: Call) -> Outcome {
     list_at(&call, |broker| ends_at(&call, broker, &destination)).await
 }
 
+/// As in RabbitMQ, only the vhost must exist. A queue or an exchange that does not has no bindings.
+fn find_source(call: &Call, broker: &mut Broker, key: &str) -> Outcome<Option<ExchangeKey>> {
+    broker.vhosts_for(&call.by, Some(call.vhost()))?;
+    Ok(broker
+        .find_exchange(&call.by, call.vhost(), call.exchange(key))
+        .ok())
+}
+
 fn ends_at(call: &Call, broker: &mut Broker, name: &DestinationName) -> Outcome<Vec<BindingEnds>> {
-    Ok(match name {
+    let (by, vhost) = (&call.by, call.vhost());
+    broker.vhosts_for(by, Some(vhost))?;
+    let ends = match name {
         DestinationName::Queue(name) => {
-            let key = broker.find_queue(&call.by, call.vhost(), name)?;
-            broker.ends_at_queue(key)
+            (broker.find_queue(by, vhost, name)).map(|key| broker.ends_at_queue(key))
         }
         DestinationName::Exchange(name) => {
-            let key = broker.find_exchange(&call.by, call.vhost(), name)?;
-            broker.ends_at_exchange(key)
+            (broker.find_exchange(by, vhost, name)).map(|key| broker.ends_at_exchange(key))
         }
-    })
+    };
+    Ok(ends.unwrap_or_default())
 }
 
 fn destination_in_path(call: &Call) -> Outcome<DestinationName> {
@@ -140,9 +149,9 @@ fn destination_in_path(call: &Call) -> Outcome<DestinationName> {
 }
 
 fn in_path(call: &Call, broker: &mut Broker) -> Outcome<Vec<BindingDefinition>> {
-    let source = broker.find_exchange(&call.by, call.vhost(), call.exchange("source"))?;
+    let source = find_source(call, broker, "source")?;
     let ends = ends_at(call, broker, &destination_in_path(call)?)?;
-    let ends = ends.into_iter().find(|ends| ends.source() == source);
+    let ends = ends.into_iter().find(|ends| Some(ends.source()) == source);
     Ok(ends.map_or_else(Vec::new, |ends| broker.bindings_between(ends)))
 }
 

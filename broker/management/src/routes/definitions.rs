@@ -101,8 +101,14 @@ async fn add_accounts(export: &mut Export, call: &Call<Administrator>) -> Outcom
     Ok(())
 }
 
+fn check_vhost(call: &Call<Administrator>) -> Outcome<()> {
+    let found = (call.api).with(|broker| broker.vhosts_for(&call.by, call.optional("vhost")));
+    found.map(drop).map_err(ApiError::about_request)
+}
+
 pub(super) async fn export(call: Call<Administrator>) -> Outcome {
     let (api, by, vhost) = (&call.api, &call.by, call.optional("vhost"));
+    check_vhost(&call)?;
     // All at one moment, so that no binding is listed without its ends.
     let (queue_keys, exchange_keys, ends) = api.with(|broker| {
         let exchanges = broker.exchanges_for(by, vhost)?;
@@ -149,8 +155,8 @@ pub(super) async fn export(call: Call<Administrator>) -> Outcome {
 }
 
 pub(super) async fn import(call: Call<Administrator>, body: Body) -> Outcome {
+    check_vhost(&call)?;
     let vhost = call.optional("vhost");
-    call.api.with(|broker| broker.vhosts_for(&call.by, vhost))?;
     let (file, vhost) = (
         read_body(body, BULK_BODY_BYTES_MAX).await?,
         vhost.map(str::to_owned),

@@ -40,6 +40,11 @@ pub(super) async fn alarms(call: Call) -> Outcome {
     verdict(Some("There are alarms in effect in the cluster"), details)
 }
 
+pub(super) async fn connection_limit(call: Call) -> Outcome {
+    let limit = call.api.with(|broker| broker.reached_connection_limit());
+    verdict(limit.map(|_| "node connection limit is reached"), json!({}))
+}
+
 pub(super) async fn port(call: Call) -> Outcome {
     let port: u16 =
         (call.name("port").parse()).map_err(|_| ApiError::bad_request("Invalid port"))?;

@@ -110,7 +110,13 @@ fn contexts(api: &Api) -> Json {
 
 pub(super) async fn whoami(call: Call) -> Outcome {
     let tags = Json::from_iter(call.by.tags().iter());
-    Ok(reply(&json!({"name": call.by.user(), "tags": tags})))
+    Ok(reply(
+        &json!({"name": call.by.user(), "tags": tags, "is_internal_user": true}),
+    ))
+}
+
+pub(super) async fn version(_: Call) -> Outcome {
+    Ok(reply(&COMPATIBLE_VERSION.into()))
 }
 
 pub(super) async fn cluster_name(call: Call) -> Outcome {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 use warren_config::definitions;
-use warren_core::{Administrator, Broker, BrokerError, Command};
+use warren_core::{Administrator, Broker, Command};
 
 use crate::call::{Call, Input};
 use crate::error::{ApiError, Outcome, created_unless};
@@ -56,13 +56,8 @@ pub(super) fn topic_grants(call: &Call<Administrator>) -> Outcome<Vec<Json>> {
 }
 
 async fn grant(call: &Call<Administrator>, command: Command) -> Outcome {
-    let existed = call
-        .api
-        .change(|broker| match broker.operate(&call.by, &command) {
-            // RabbitMQ's status for a vhost or user that does not exist.
-            Err(missing @ BrokerError::NotFound(_)) => Err(ApiError::bad_request(missing)),
-            outcome => Ok(outcome?),
-        });
+    let apply = |broker: &mut Broker| broker.operate(&call.by, &command);
+    let existed = (call.api).change(|broker| apply(broker).map_err(ApiError::about_request));
     existed.await.map(created_unless)
 }
 

@@ -53,11 +53,7 @@ where
     let list = get(async move |call: Call| call.list(policies(&call, &call.by, kind)?).await);
     let show = async move |call: Call<R>| show_named(&call, policies(&call, &call.by, kind)?);
     let put = async move |call: Call<R>, input: Input| {
-        let mut json = call.complete(input);
-        if let Some(Ok(priority)) = json["priority"].as_str().map(str::parse::<i64>) {
-            json["priority"] = priority.into();
-        }
-        let mut entry = definitions::policy(&json)?;
+        let mut entry = definitions::policy(&call.complete(input))?;
         entry.component = kind.component().to_owned();
         call.api.put(&call.by, import::parameter(entry)?).await
     };
@@ -146,6 +142,9 @@ pub(super) async fn vhost_limits(call: Call) -> Outcome {
 }
 
 pub(super) async fn user_limits(call: Call) -> Outcome {
+    if let (Some(user), Ok(by)) = (call.optional("user"), call.by.clone().try_into()) {
+        call.api.with(|broker| broker.user(&by, user).map(drop))?;
+    }
     limits(call, "user").await
 }
 
@@ -162,7 +161,13 @@ async fn change_limit(call: Call<Administrator>, value: Option<i64>) -> Outcome 
             Some(value) => limits.insert(name, value),
             None => drop(limits.remove(name)),
         }
-        Ok(broker.operate(&call.by, &Command::PutLimits { holder, limits })?)
+        let is_users = matches!(holder, LimitHolder::User(_));
+        let changed = broker.operate(&call.by, &Command::PutLimits { holder, limits });
+        changed.map_err(if is_users {
+            ApiError::about_request
+        } else {
+            ApiError::from
+        })
     });
     changed.await.map(|_| no_content())
 }

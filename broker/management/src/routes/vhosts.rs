@@ -41,6 +41,7 @@ impl Item for Vhost {
             "name": &self.name[..],
             "metadata": metadata,
             "tracing": false,
+            "protected_from_deletion": false,
             "cluster_state": json!({&style.api.node: "running"}),
         });
         out.put_counts(&vhost.traffic, LENGTHS, style.lengths);
@@ -66,8 +67,12 @@ pub(super) async fn show(call: Call<Administrator>) -> Outcome {
 }
 
 pub(super) async fn put(call: Call<Administrator>, input: Input) -> Outcome {
-    if input.entry(&["tracing"])?.flag("tracing", false)? {
-        return Err(ApiError::bad_request("Warren does not support tracing"));
+    for lacking in ["tracing", "protected_from_deletion"] {
+        if input.entry(&[lacking])?.flag(lacking, false)? {
+            return Err(ApiError::bad_request(format!(
+                "Warren does not support {lacking}"
+            )));
+        }
     }
     let entry = definitions::vhost(&call.complete(input))?;
     let existed = call.api.change(|broker| {
