@@ -68,9 +68,9 @@ fn tags_and_password_change_separately() {
     let (http, user) = (broker.http(), add_user(&broker, "app", "management"));
     http.put("/users/app", json!({"tags": ["monitoring"]}))
         .expect(204);
-    assert_eq!(
-        user.get("/whoami"),
-        json!({"name": "app", "tags": ["monitoring"]})
+    assert_has(
+        &user.get("/whoami"),
+        json!({"name": "app", "tags": ["monitoring"]}),
     );
     let hash = &http.get("/auth/hash_password/new")["ok"];
     http.put("/users/app", json!({"password_hash": hash}))

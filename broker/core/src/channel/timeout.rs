@@ -25,7 +25,7 @@ impl Deadline {
 #[derive(Default)]
 pub(crate) struct Timeouts {
     /// For queues and consumers that set none.
-    default_ms: Option<u64>,
+    pub default_ms: Option<u64>,
     checks: BTreeSet<(Deadline, ChannelId)>,
     /// Channels that their front end has yet to close, with the timeout that each has passed.
     overdue: Vec<(ConnectionId, ChannelId, Duration)>,

@@ -72,6 +72,8 @@ pub struct ConsumerView<'a> {
     pub exclusive: bool,
     /// The most unsettled deliveries that it may have, or 0.
     pub prefetch: u16,
+    /// How long it may leave a delivery unsettled.
+    pub timeout_ms: Option<u64>,
     /// `None` unless the queue has a single active consumer, and then whether this is the one.
     pub is_the_active_one: Option<bool>,
 }
@@ -153,6 +155,9 @@ impl Broker {
             auto_ack: consumer.auto_ack,
             exclusive: consumer.exclusive,
             prefetch: consumer.prefetch.limit,
+            timeout_ms: (consumer.timeout_ms)
+                .or(queue.settings.consumer_timeout_ms)
+                .or(self.timeouts.default_ms),
             is_the_active_one: queue.settings.single_active_consumer.then_some(is_active),
         })
     }

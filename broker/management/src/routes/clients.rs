@@ -141,6 +141,7 @@ fn consumer(id: ConsumerId, broker: &Broker, style: &Style, out: &mut Fields<'_>
         "ack_required": !consumer.auto_ack,
         "exclusive": consumer.exclusive,
         "prefetch_count": consumer.prefetch,
+        "consumer_timeout": consumer.timeout_ms.unwrap_or(0),
         "arguments": table_json(consumer.arguments),
         "active": consumer.is_the_active_one != Some(false),
         "activity_status": match consumer.is_the_active_one {

@@ -21,6 +21,13 @@ const DISK: &str = "disk_free_limit";
 /// The largest multiples of the memory that the two limits may be, as in the configuration.
 const RATIOS_MAX: [(&str, f64); 2] = [(MEMORY, 1.0), (DISK, 1000.0)];
 
+/// The parts of an Erlang node's memory, which clients insist on.
+const ERLANG_MEMORY: &str = "allocated_unused atom code connection_channels connection_other
+    connection_readers connection_writers metadata_store metadata_store_ets metrics mgmt_db mnesia
+    msg_index other_ets other_proc plugins queue_procs quorum_ets quorum_queue_procs
+    reserved_unallocated stream_queue_coordinator_procs stream_queue_procs
+    stream_queue_replica_reader_procs";
+
 const RESOURCES: &[Figure<NodeFigures>] = figures!(|it| {
     "mem_used": it.memory_bytes,
     "disk_free": it.disk_free_bytes,
@@ -137,12 +144,16 @@ pub(super) async fn show(call: Call<Monitor>) -> Outcome {
 pub(super) async fn memory(call: Call<Monitor>) -> Outcome {
     call.api.check_node(call.optional("node"))?;
     let store = call.api.with(|broker| broker.node_view(&call.by).store);
-    Ok(reply(&json!({"memory": {
-        "message_cache": store.cached_bytes,
+    let mut memory = json!({
+        "binary": store.cached_bytes,
         "other_system": store.memory_bytes.saturating_sub(store.cached_bytes),
         "strategy": "rss",
-        "total": {"rss": store.memory_bytes, "allocated": store.memory_bytes},
-    }})))
+        "total": {"rss": store.memory_bytes, "allocated": store.memory_bytes, "erlang": 0},
+    });
+    for name in ERLANG_MEMORY.split_whitespace() {
+        memory[name] = 0.into();
+    }
+    Ok(reply(&json!({"memory": memory})))
 }
 
 pub(super) async fn storage(call: Call<Monitor>) -> Outcome {
