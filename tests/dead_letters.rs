@@ -138,10 +138,13 @@ fn dead_letter_is_in_exactly_one_queue_after_a_crash() -> Outcome {
     feed(&channel, "q", "dead", json!({}))?;
     channel.fill("q", (0..COUNT).map(|number| numbered(number, 500)))?;
     for round in 0..5 {
+        let moved = channel.depth("dead")?;
         let consumer = channel.consume("q")?;
         for _ in 0..150 {
             channel.reject(consumer.next().tag, false)?;
         }
+        // A move waits if its body has to be read back first.
+        channel.wait_for_depth("dead", moved + 150);
         // The confirm makes these moves durable, and the crash lands among the next ones.
         channel.fill("dead", [numbered(COUNT + round, 12)])?;
         for _ in 0..150 {
