@@ -19,6 +19,10 @@ const HORIZON_MS: u64 = 2 * LOOKAHEAD_MS;
 const BLOCK_PAGES: u64 = 64;
 /// A scan brings in at least this fraction of its block, which bounds the work for each message.
 const SCAN_DIVISOR: usize = 512;
+/// It brings in at most this fraction, if that much is due soon.
+const NEAR_DIVISOR: usize = 32;
+/// However long the lane, that adds up to no more than this many whole blocks.
+const NEAR_BLOCKS_MAX: usize = 4;
 
 /// A deadline, and the sequence number that breaks ties.
 pub type Key = (u64, u64);
@@ -122,15 +126,21 @@ impl Deadlines {
         }
     }
 
-    fn near_length_max(&self) -> usize {
-        self.block_length as usize / 2
+    /// How many of one block's messages may be in `near`. With many blocks they share a total.
+    fn block_share(&self) -> usize {
+        let (length, blocks) = (self.block_length as usize, self.blocks.len().max(1));
+        (length / NEAR_DIVISOR).min(NEAR_BLOCKS_MAX * length / blocks)
+    }
+
+    fn has_room(&self) -> bool {
+        self.near.len() < self.block_share() * self.blocks.len()
     }
 
     /// Notes a message that has become ready.
     #[inline]
     pub fn note(&mut self, key: Key, entry: &Entry) {
         let number = entry.sequence / self.block_length;
-        if key.0 < self.horizon_ms && self.near.len() < self.near_length_max() {
+        if key.0 < self.horizon_ms && self.has_room() {
             self.near.insert(key, *entry);
             self.block(number, key.0);
         } else {
@@ -187,7 +197,7 @@ impl Deadlines {
         self.scanning == NEVER
             && floor != NEVER
             && floor.0 <= now_ms.saturating_add(LOOKAHEAD_MS)
-            && (is_next || self.near.len() < self.near_length_max() / 8)
+            && (is_next || self.has_room())
     }
 
     /// Takes the block with the lowest floor for a scan, which must be ended.
@@ -200,7 +210,7 @@ impl Deadlines {
             sequences: start..start + self.block_length,
             floor,
             horizon_ms: self.horizon_ms,
-            room: self.near_length_max().saturating_sub(self.near.len()) / 2,
+            room: self.block_share(),
         })
     }
 

@@ -215,7 +215,14 @@ pub(super) fn want<T>(
     chores: &mut Chores,
 ) -> Fetch<T> {
     let load = &mut queue.lanes[lane_at].load;
-    if matches!(load, Load::Idle | Load::Wanted(Want::Ahead)) {
+    // Reads that someone is waiting for go before those that only look ahead.
+    let is_waited_for = |want| !matches!(want, Want::Ahead | Want::Deadlines);
+    let gives_way = match *load {
+        Load::Idle | Load::Wanted(Want::Ahead) => true,
+        Load::Wanted(other) => is_waited_for(wanted) && !is_waited_for(other),
+        Load::Busy => false,
+    };
+    if gives_way {
         *load = Load::Wanted(wanted);
         chores.add(Chore::Load, queue);
     }
