@@ -229,3 +229,11 @@ fn consumer_that_stops_reading_stalls_nobody_and_holds_little() -> Outcome {
     while number_of(&consumer.next().body) < COUNT - 1 {}
     Ok(())
 }
+
+#[test]
+fn cancelling_a_tag_with_a_nul_is_answered() -> Outcome {
+    let (broker, _channel) = start();
+    let reply = broker.raw().call(1, method!("basic.cancel", "a\0b"))?;
+    assert_eq!(reply.text(0), r"a\0b");
+    Ok(())
+}

@@ -297,6 +297,7 @@ impl Request<'_> {
                 nowait,
             }) => {
                 self.broker.cancel(id, consumer_tag.as_str());
+                let consumer_tag = method::short(consumer_tag.as_str());
                 Reply::unless(
                     nowait,
                     of!(Basic, basic, CancelOk, basic::CancelOk { consumer_tag }),

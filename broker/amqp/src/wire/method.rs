@@ -1,7 +1,5 @@
 //! The methods that are not on the path of every message, through `amq-protocol`.
 
-use std::mem;
-
 use amq_protocol::frame::{AMQPFrame, WriteContext, gen_frame};
 use amq_protocol::protocol::{AMQPClass, parse_class};
 use amq_protocol::types::generation::gen_field_table;
@@ -44,10 +42,11 @@ pub(crate) fn undecodable(frame: Frame<'_>) -> Exception {
 }
 
 pub(crate) fn write(output: &mut Output, channel: u16, method: AMQPClass) {
-    let buffer = output.buffer();
-    let written =
-        gen_frame(&AMQPFrame::Method(channel, method))(WriteContext::from(mem::take(buffer)));
-    *buffer = written.expect("the broker's own methods are valid").write;
+    match gen_frame(&AMQPFrame::Method(channel, method))(WriteContext::from(Vec::new())) {
+        Ok(frame) => output.buffer().extend_from_slice(&frame.write),
+        // Replies echo what clients send, so this must cost no more than that client's reply.
+        Err(cause) => tracing::error!("cannot encode a method for channel {channel}: {cause}"),
+    }
 }
 
 pub(crate) fn table(fields: &FieldTable, depth_max: usize) -> Result<Table, Exception> {
