@@ -14,6 +14,7 @@ mod salt;
 pub mod segments;
 pub mod writer;
 
+use crate::disk::BLOCK_BYTES;
 use crate::header::HEADER_BYTES;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +41,11 @@ impl Location {
             segment,
             offset_bytes: HEADER_BYTES,
         }
+    }
+
+    /// Whether a location from a file is one at which a write can start.
+    pub fn may_start_write(self) -> bool {
+        self.offset_bytes >= HEADER_BYTES && self.offset_bytes.is_multiple_of(BLOCK_BYTES as u32)
     }
 
     #[inline]

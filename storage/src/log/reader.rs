@@ -277,6 +277,7 @@ impl Reader {
         (record.kind == Kind::Write && !self.name.packed)
             .then(|| WriteHeader::decode(self.content(record)))?
             .filter(|header| header.length_bytes <= room_bytes && header.synced <= start)
+            .filter(|header| header.synced.may_start_write())
     }
 
     /// Whether every record of the write at `offset` is whole.

@@ -4,9 +4,8 @@ use super::listing::{self, Listing};
 use crate::catalog::{Catalog, Definition};
 use crate::checkpoint::image::{self, Image, SUMMARY_ID, Summary};
 use crate::checkpoint::journal::{Contents, Journal};
-use crate::disk::{BLOCK_BYTES, Disk};
+use crate::disk::Disk;
 use crate::error::Result;
-use crate::header::HEADER_BYTES;
 use crate::log::Location;
 use crate::log::control::NUMBER_MAX;
 use crate::log::files::{FileTable, LogFile};
@@ -108,11 +107,7 @@ pub fn restore(
 fn is_valid(summary: &Summary) -> bool {
     summary.roster.is_valid()
         && summary.next_index_number < NUMBER_MAX
-        && summary.resume.offset_bytes >= HEADER_BYTES
-        && summary
-            .resume
-            .offset_bytes
-            .is_multiple_of(BLOCK_BYTES as u32)
+        && summary.resume.may_start_write()
         && (summary.files.iter()).all(|usage| usage.length_bytes <= u32::MAX.into())
 }
 

@@ -44,6 +44,10 @@ impl Watermarks {
             was_busy: false,
         }
     }
+
+    fn paging_bytes(&self) -> u64 {
+        (self.memory_bytes_max as f64 * self.paging_ratio) as u64
+    }
 }
 
 impl Store {
@@ -94,9 +98,8 @@ impl Store {
 
     pub(super) fn measure_memory(&mut self) {
         let marks = &mut self.watermarks;
-        let paging_bytes = (marks.memory_bytes_max as f64 * marks.paging_ratio) as u64;
         marks.memory_bytes = (marks.memory_gauge)();
-        let is_tight = marks.memory_bytes > paging_bytes.min(marks.memory_bytes_max);
+        let is_tight = marks.memory_bytes > marks.paging_bytes().min(marks.memory_bytes_max);
         if is_tight && marks.trim_due <= self.now {
             marks.trim_due = self.now + MEASURE_INTERVAL;
             // What the allocator merely keeps must not hold an alarm up.
@@ -104,11 +107,21 @@ impl Store {
             disk::release_free_memory();
             marks.memory_bytes = (marks.memory_gauge)();
         }
-        let has_room = marks.memory_bytes <= paging_bytes;
-        if self
-            .paging
-            .limit(if has_room { paging_bytes / 2 } else { 0 })
-        {
+        self.apply_measurements();
+    }
+
+    fn apply_measurements(&mut self) {
+        let marks = &self.watermarks;
+        let paging_bytes = marks.paging_bytes();
+        let by_memory = if marks.memory_bytes <= paging_bytes {
+            paging_bytes / 2
+        } else {
+            0
+        };
+        // Cached transient messages may all be paged out at once. If they overran the disk, the log
+        // would wait for space with the removals that could free some queued behind them.
+        let by_disk = self.disk_free_bytes().max(marks.disk_free_bytes_min) / 2;
+        if self.paging.limit(by_memory.min(by_disk)) {
             self.sweep_all();
         }
         self.update_alarms();
@@ -118,7 +131,7 @@ impl Store {
         if let Some(space) = space {
             self.watermarks.measured_free_bytes = space.free_bytes;
         }
-        self.update_alarms();
+        self.apply_measurements();
     }
 
     fn update_alarms(&mut self) {
