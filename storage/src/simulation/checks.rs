@@ -166,7 +166,10 @@ impl Harness {
         let mut records = BTreeMap::new();
         for entry in self.model.queues.values().flat_map(|queue| queue.entries()) {
             let payload_bytes = entry.sent.payload.len() as u64;
-            *records.entry(entry.sent.serial).or_insert(payload_bytes) += RECORD_OVERHEAD_BYTES;
+            // Each queue pages out its own copy of a cached transient message.
+            let own_bytes = if entry.is_durable { 0 } else { payload_bytes };
+            let shared = records.entry(entry.sent.serial).or_insert(payload_bytes);
+            *shared += own_bytes + RECORD_OVERHEAD_BYTES;
         }
         let metadata = self.model.queues.values().map(|queue| &queue.metadata);
         let blobs = self.model.definitions.values().chain(metadata);

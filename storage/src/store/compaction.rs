@@ -7,7 +7,7 @@ use super::Store;
 use crate::disk::{Folder, Worker};
 use crate::error::{Context, Result};
 use crate::log::compact::{Compacted, Group, Liveness};
-use crate::log::files::LogFile;
+use crate::log::files::{Claims, LogFile};
 use crate::log::name::FileName;
 use crate::log::pack;
 use crate::{Damage, header};
@@ -214,6 +214,12 @@ impl Store {
         };
         if let (Some(live_bytes), Some(file)) = (live_bytes, table.find(name.first_segment)) {
             file.usage.overlap_bytes = claimed_bytes.saturating_sub(live_bytes);
+            // Only a checkpoint that lied leaves records unclaimed. Claim them, or the file would
+            // look sparse for ever.
+            let unclaimed_bytes = live_bytes.saturating_sub(claimed_bytes);
+            file.usage
+                .durable
+                .add(Claims::on(unclaimed_bytes as u32, 1));
         }
         // A pack that was compacted alone has been replaced under its own name.
         replaced.retain(|pin| **pin != name);
