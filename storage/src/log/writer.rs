@@ -176,7 +176,7 @@ impl Writer {
             .map(|write| (write.start, write.buffer.as_ref()));
         let mut writes = closed.chain([(self.position, Some(&self.open))]);
         let (start, buffer) = writes.rfind(|write| write.0 <= extent.location)?;
-        let at = (extent.location.offset_bytes - start.offset_bytes) as usize;
+        let at = (extent.location.to_bits() - start.to_bits()) as usize;
         buffer?.get(at + FRAME_BYTES..at + extent.record_bytes as usize)
     }
 

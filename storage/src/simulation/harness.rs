@@ -425,7 +425,16 @@ impl Harness {
         MEMORY_BYTES.set(0);
         // Twice in a row, because finished work can start a timer for more.
         let mut quiet_rounds = 0;
-        for _ in 0..SETTLE_SECONDS_MAX {
+        for second in 0..SETTLE_SECONDS_MAX {
+            // A disk full of live messages is a fault that has not stopped: it may have no room for
+            // a checkpoint. The log must be flowing all the same, or consumers could not empty it.
+            let store = self.store();
+            if second == SETTLE_SECONDS_MAX / 2
+                && store.alarms().disk
+                && store.ticket() <= store.durable()
+            {
+                self.disk.enlarge(SMALL_DISK_BYTES);
+            }
             self.now += Duration::from_secs(1);
             if !self.run_dry() {
                 return false;

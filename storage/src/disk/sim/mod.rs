@@ -97,6 +97,11 @@ impl SimDisk {
         self.shared.machine().foreign_bytes = 0;
     }
 
+    /// Makes the file system larger, as an operator would.
+    pub fn enlarge(&self, extra_bytes: u64) {
+        self.shared.machine().capacity_bytes += extra_bytes;
+    }
+
     /// The space that the store's files take, including removed ones that are still open.
     pub fn used_bytes(&self) -> u64 {
         self.shared.machine().used_bytes()
