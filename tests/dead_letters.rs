@@ -173,3 +173,25 @@ fn expiry_carries_on_after_a_crash() -> Outcome {
     assert_eq!(broker.crash().consume("dead")?.next().body, "m");
     Ok(())
 }
+
+#[test]
+fn dead_letter_of_a_refused_publish_follows_the_original_to_a_waiting_consumer() -> Outcome {
+    let (broker, channel) = start();
+    let refusing = json!({"x-max-length": 0, "x-overflow": "reject-publish-dlx",
+        "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "short"});
+    channel.queue("full", refusing)?;
+    channel.queue(
+        "short",
+        json!({"x-max-length": 1, "x-overflow": "reject-publish"}),
+    )?;
+    let mut consumer = broker.raw();
+    consumer.call(1, method!("basic.consume", 0, "short"))?;
+    for queue in ["full", "short"] {
+        channel.bind(queue, "amq.fanout", "", NONE)?;
+    }
+    channel.publish("amq.fanout", "", "m")?;
+    channel.sync()?;
+    drop(consumer);
+    channel.wait_for_depth("short", 2);
+    Ok(())
+}

@@ -298,8 +298,13 @@ impl Broker {
         self.flush();
         let (full, open) = self.split_by_room(queues, payload);
         let ticket = self.enqueue(&open, payload, handling).ok();
+        if !full.is_empty() {
+            // A dead letter may go to one of the same queues, which has room once it has delivered.
+            self.flush();
+        }
         for &key in &full {
-            if self.queues[key].settings.overflow == Overflow::RejectPublishDeadLetter {
+            let overflow = self.queues.get(key).map(|queue| queue.settings.overflow);
+            if overflow == Some(Overflow::RejectPublishDeadLetter) {
                 // The publisher is told that the message was refused, whatever comes of this.
                 let _ = self.dead_letter(key, Reason::MaxLength, payload);
             }
