@@ -4,10 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Buf;
 use tokio::sync::{Notify, watch};
+use warren_amqp::frame::Frame;
+use warren_client::{
+    Connection, REPLY_SUCCESS, encode, interpret, malformed, method, printable, split,
+};
 
 use crate::error::Result;
 use crate::inbox::{Event, Inbox};
-use crate::link::{Link, REPLY_SUCCESS, encode, interpret, malformed, method, split};
 use crate::pace::{Clock, Pacer};
 use crate::plan::Plan;
 use crate::tally::{Notes, Tally};
@@ -65,7 +68,7 @@ struct Channel<R> {
 }
 
 pub struct Agent<R> {
-    link: Link,
+    link: Connection,
     /// The first is channel 1.
     channels: Vec<Channel<R>>,
     open_channels: usize,
@@ -77,7 +80,7 @@ pub struct Agent<R> {
 }
 
 impl<R: Role> Agent<R> {
-    pub fn new(link: Link, roles: Vec<R>, wants_reply_to: bool) -> Self {
+    pub fn new(link: Connection, roles: Vec<R>, wants_reply_to: bool) -> Self {
         let channel = |role| Channel {
             inbox: Inbox::new(wants_reply_to),
             role: Some(role),
@@ -94,7 +97,7 @@ impl<R: Role> Agent<R> {
 
     /// Runs until every role is done or the run is stopped, and returns the link with its channels
     /// closed. The broker's answer to a close shows that it has taken all that came before.
-    pub async fn run(mut self, shared: Arc<Shared>) -> Result<Link> {
+    pub async fn run(mut self, shared: Arc<Shared>) -> Result<Connection> {
         let mut stop = shared.stop.subscribe();
         tokio::select! {
             outcome = self.take_turns(&shared, false) => outcome?,
@@ -150,7 +153,7 @@ impl<R: Role> Agent<R> {
 
     /// Hands the input to the roles. Returns when to go on, if the intake's rate stopped it.
     fn read(&mut self, plan: &Plan, now_ns: u64) -> Result<Option<u64>> {
-        let Link {
+        let Connection {
             input,
             output,
             frame_bytes_max,
@@ -173,7 +176,7 @@ impl<R: Role> Agent<R> {
             }
             unread = rest;
             let Some(index) = frame.head.channel.checked_sub(1) else {
-                interpret(frame)?;
+                report_alarm(frame)?;
                 continue;
             };
             let channel = self
@@ -238,4 +241,21 @@ impl<R: Role> Agent<R> {
         }
         Ok(earliest_ns)
     }
+}
+
+/// Deals with a frame on channel 0.
+fn report_alarm(frame: Frame<'_>) -> Result<()> {
+    match interpret(frame)? {
+        Some(method!(Connection, connection::Blocked { reason })) => {
+            eprintln!(
+                "the broker has blocked a connection: {}",
+                printable(&reason)
+            )
+        }
+        Some(method!(Connection, connection::Unblocked {})) => {
+            eprintln!("the broker has unblocked a connection")
+        }
+        _ => {}
+    }
+    Ok(())
 }

@@ -1,14 +1,15 @@
 //! A channel that consumes or polls.
 
-use warren_amqp::{MethodId, frame};
+use warren_amqp::MethodId;
+use warren_client::{Connection, Framer, encode, method, short};
 
 use crate::agent::{Next, Role, Turn};
 use crate::error::Result;
 use crate::inbox::Event;
-use crate::link::{Link, encode, method, short, table};
-use crate::message::Framer;
+use crate::message::write_reply;
 use crate::plan::Plan;
 use crate::tally::Count;
+use crate::topology::table;
 
 pub struct Consumer {
     framer: Framer,
@@ -28,7 +29,7 @@ impl Consumer {
     /// Prepares `channel`. It subscribes only when the run starts, so a backlog's drain is all timed.
     pub async fn open(
         plan: &Plan,
-        link: &mut Link,
+        link: &mut Connection,
         channel: u16,
         queues: &[String],
     ) -> Result<Self> {
@@ -57,7 +58,7 @@ impl Consumer {
                 method!(Basic, basic::Get { queue, no_ack })
             } else {
                 let (consumer_tag, arguments) =
-                    (number.to_string().into(), table(&flags.consumer_args));
+                    (number.to_string().into(), table(&flags.consumer_args)?);
                 method!(
                     Basic,
                     basic::Consume {
@@ -69,13 +70,10 @@ impl Consumer {
                     }
                 )
             };
-            encode(channel, request)
+            Ok(encode(channel, request)?)
         };
         Ok(Self {
-            framer: Framer {
-                channel,
-                frame_bytes_max: link.frame_bytes_max,
-            },
+            framer: link.framer(channel),
             requests: queues
                 .iter()
                 .enumerate()
@@ -106,11 +104,8 @@ impl Consumer {
         };
         let (multiple, requeue) = (self.unsettled > 1, flags.nack && flags.requeue);
         let bits = u8::from(multiple) | u8::from(requeue) << 1;
-        self.framer.write(
-            turn.output,
-            frame::METHOD,
-            [&id.to_bytes(), &self.last_tag.to_be_bytes(), &[bits]],
-        );
+        self.framer
+            .write_settlement(turn.output, id, self.last_tag, bits);
         self.unsettled = 0;
     }
 
@@ -160,7 +155,8 @@ impl Role for Consumer {
         self.received += 1;
         turn.notes.add(Count::Received, sent_ns, 1);
         if !reply_to.is_empty() {
-            self.framer.write_reply(
+            write_reply(
+                self.framer,
                 turn.output,
                 turn.plan,
                 reply_to,

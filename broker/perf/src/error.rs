@@ -8,22 +8,20 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{0}")]
     Usage(String),
-    #[error("cannot connect to {address}: {cause}")]
-    Connect { address: String, cause: io::Error },
-    #[error("the broker closed the {what}: {code} {text}")]
-    Closed {
-        what: &'static str,
-        code: u16,
-        text: String,
-    },
-    #[error("the broker cancelled a consumer, as it does when a queue is deleted")]
-    Cancelled,
-    #[error("the broker dropped the connection: {0}")]
-    Dropped(io::Error),
-    #[error("the broker broke the protocol: {0}")]
-    Protocol(String),
+    #[error(transparent)]
+    Broker(warren_client::Error),
     #[error(transparent)]
     Local(#[from] io::Error),
+}
+
+impl From<warren_client::Error> for Error {
+    fn from(error: warren_client::Error) -> Self {
+        match error {
+            // All that is sent comes from the flags.
+            warren_client::Error::Unsendable(complaint) => Self::Usage(complaint),
+            error => Self::Broker(error),
+        }
+    }
 }
 
 /// Refuses the flags unless `holds`.

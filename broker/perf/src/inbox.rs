@@ -1,10 +1,10 @@
 //! Turns the frames of one channel into events, without keeping any body.
 
+use warren_amqp::ContentHeader;
 use warren_amqp::frame::{self, Frame};
-use warren_amqp::{ContentHeader, MethodId};
+use warren_client::{Confirm, Incoming, interpret, malformed, method};
 
 use crate::error::Result;
-use crate::link::{interpret, malformed, method};
 use crate::message;
 
 pub enum Event<'a> {
@@ -16,11 +16,7 @@ pub enum Event<'a> {
         reply_to: &'a [u8],
     },
     Returned,
-    Confirmed {
-        tag: u64,
-        multiple: bool,
-        accepted: bool,
-    },
+    Confirmed(Confirm),
     Committed,
     /// A `basic.get` found nothing.
     Empty,
@@ -84,30 +80,11 @@ impl Inbox {
 
     #[inline]
     fn read_method(&mut self, frame: Frame<'_>) -> Result<Option<Event<'static>>> {
-        let arguments = frame.arguments();
-        let tag_at = |at: usize| {
-            let bytes = arguments.get(at..).and_then(<[u8]>::first_chunk);
-            bytes
-                .map(|bytes| u64::from_be_bytes(*bytes))
-                .ok_or_else(|| malformed(frame))
-        };
-        self.tag = match frame.method_id() {
-            MethodId::DELIVER => {
-                let consumer_tag_bytes = arguments.first().copied().unwrap_or_default();
-                Some(tag_at(1 + usize::from(consumer_tag_bytes))?)
-            }
-            MethodId::GET_OK => Some(tag_at(0)?),
-            MethodId::RETURN => None,
-            id @ (MethodId::ACK | MethodId::NACK) => {
-                return Ok(Some(Event::Confirmed {
-                    tag: tag_at(0)?,
-                    multiple: arguments
-                        .get(size_of::<u64>())
-                        .is_some_and(|bits| bits & 1 != 0),
-                    accepted: id == MethodId::ACK,
-                }));
-            }
-            _ => {
+        self.tag = match Incoming::parse(frame)? {
+            Some(Incoming::Message { tag, .. }) => Some(tag),
+            Some(Incoming::Returned { .. }) => None,
+            Some(Incoming::Confirmed(confirm)) => return Ok(Some(Event::Confirmed(confirm))),
+            None => {
                 return Ok(match interpret(frame)? {
                     Some(method!(Tx, tx::CommitOk {})) => Some(Event::Committed),
                     Some(method!(Basic, basic::GetEmpty {})) => Some(Event::Empty),

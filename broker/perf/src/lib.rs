@@ -10,7 +10,6 @@ mod dial;
 mod error;
 mod flags;
 mod inbox;
-mod link;
 mod message;
 mod pace;
 mod plan;

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use bytes::BufMut;
 use warren_amqp::MethodId;
 use warren_amqp::frame::{self, Head};
+use warren_client::{Framer, short};
 use warren_routing::{Table, Value};
 
 use crate::error::{Error, Result, require};
 use crate::flags::MessageFlag;
-use crate::link::short;
 use crate::plan::Plan;
 
 /// A body starts as PerfTest's does: a sequence number in 4 bytes, then the time in 8.
@@ -267,62 +267,30 @@ fn header_start(plan: &Plan) -> [u8; 12] {
     start
 }
 
-/// Where one channel's frames go.
-#[derive(Clone, Copy)]
-pub struct Framer {
-    pub channel: u16,
-    pub frame_bytes_max: usize,
+#[inline]
+pub fn write_body(framer: Framer, output: &mut Vec<u8>, plan: &Plan, sequence: u64, sent_ns: u64) {
+    let room_bytes = framer.frame_bytes_max - frame::OVERHEAD_BYTES - STAMP_BYTES;
+    let (first, rest) = plan.filler.split_at(plan.filler.len().min(room_bytes));
+    let sequence = (sequence as u32).to_be_bytes();
+    framer.write(
+        output,
+        frame::BODY,
+        [&sequence, &sent_ns.to_be_bytes(), first],
+    );
+    framer.write_body(output, rest);
 }
 
-impl Framer {
-    /// Writes a frame whose payload is `parts`, one after another.
-    #[inline(always)]
-    pub fn write<const PARTS: usize>(self, output: &mut Vec<u8>, kind: u8, parts: [&[u8]; PARTS]) {
-        let payload_bytes = parts.iter().map(|part| part.len()).sum();
-        output.extend_from_slice(
-            &Head {
-                kind,
-                channel: self.channel,
-                payload_bytes,
-            }
-            .to_bytes(),
-        );
-        parts.iter().for_each(|part| output.extend_from_slice(part));
-        output.push(frame::END);
-    }
-
-    #[inline]
-    pub fn write_body(self, output: &mut Vec<u8>, plan: &Plan, sequence: u64, sent_ns: u64) {
-        let room_bytes = self.frame_bytes_max - frame::OVERHEAD_BYTES;
-        let (first, rest) = plan
-            .filler
-            .split_at(plan.filler.len().min(room_bytes - STAMP_BYTES));
-        self.write(
-            output,
-            frame::BODY,
-            [
-                &(sequence as u32).to_be_bytes(),
-                &sent_ns.to_be_bytes(),
-                first,
-            ],
-        );
-        for piece in rest.chunks(room_bytes) {
-            self.write(output, frame::BODY, [piece]);
-        }
-    }
-
-    /// Publishes an answer to `reply_to` that carries the time of the request.
-    pub fn write_reply(self, output: &mut Vec<u8>, plan: &Plan, reply_to: &[u8], sent_ns: u64) {
-        // Two reserved bytes and the empty name of the default exchange come before the key.
-        let before_key = [0, 0, 0, reply_to.len() as u8];
-        self.write(
-            output,
-            frame::METHOD,
-            [&MethodId::PUBLISH.to_bytes(), &before_key, reply_to, &[0]],
-        );
-        self.write(output, frame::HEADER, [&header_start(plan), &[0, 0]]);
-        self.write_body(output, plan, 0, sent_ns);
-    }
+/// Publishes an answer to `reply_to` that carries the time of the request.
+pub fn write_reply(
+    framer: Framer,
+    output: &mut Vec<u8>,
+    plan: &Plan,
+    reply_to: &[u8],
+    sent_ns: u64,
+) {
+    framer.write_publish(output, b"", reply_to, false);
+    framer.write(output, frame::HEADER, [&header_start(plan), &[0, 0]]);
+    write_body(framer, output, plan, 0, sent_ns);
 }
 
 /// The time in the stamp of a body.

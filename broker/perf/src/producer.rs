@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
+use warren_client::{Confirm, Connection, Error, Framer, encode, method};
+
 use crate::agent::{BATCH_BYTES, Next, Role, Turn};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::inbox::Event;
-use crate::link::{Link, encode, method};
-use crate::message::{Framer, REPLY_QUEUE, Template};
+use crate::message::{REPLY_QUEUE, Template, write_body};
 use crate::pace::Pacer;
 use crate::plan::Plan;
 use crate::tally::Count;
@@ -30,7 +31,12 @@ pub struct Producer {
 
 impl Producer {
     /// Prepares `channel` for the `index`th producer of the run.
-    pub async fn open(plan: &Plan, link: &mut Link, channel: u16, index: usize) -> Result<Self> {
+    pub async fn open(
+        plan: &Plan,
+        link: &mut Connection,
+        channel: u16,
+        index: usize,
+    ) -> Result<Self> {
         let flags = &plan.flags;
         if flags.confirm >= 0 {
             link.call(channel, method!(Confirm, confirm::Select { nowait: false }))
@@ -55,10 +61,7 @@ impl Producer {
             .into_iter()
             .map(|key| Template::new(plan, channel, key));
         Ok(Self {
-            framer: Framer {
-                channel,
-                frame_bytes_max: link.frame_bytes_max,
-            },
+            framer: link.framer(channel),
             templates: templates.collect::<Result<_>>()?,
             next_template: 0,
             random: fastrand::Rng::new(),
@@ -100,10 +103,9 @@ impl Producer {
         turn: &mut Turn<'_>,
     ) -> Result<()> {
         if tag > self.sent {
-            return Err(Error::Protocol(format!(
-                "a confirm for message {tag} of {}",
-                self.sent
-            )));
+            return Err(
+                Error::Protocol(format!("a confirm for message {tag} of {}", self.sent)).into(),
+            );
         }
         // Tag 0 with `multiple` stands for everything so far.
         let tag = if tag == 0 && multiple { self.sent } else { tag };
@@ -146,8 +148,7 @@ impl Role for Producer {
                 pacer.count(now_ns);
             }
             self.templates[self.next_template].write(turn.output, &mut self.random);
-            self.framer
-                .write_body(turn.output, turn.plan, self.sent, now_ns);
+            write_body(self.framer, turn.output, turn.plan, self.sent, now_ns);
             self.sent += 1;
             self.next_template += 1;
             if self.next_template == self.templates.len() {
@@ -180,11 +181,11 @@ impl Role for Producer {
 
     fn handle(&mut self, event: Event<'_>, turn: &mut Turn<'_>) -> Result<()> {
         let (count, sent_ns) = match event {
-            Event::Confirmed {
+            Event::Confirmed(Confirm {
                 tag,
                 multiple,
                 accepted,
-            } => {
+            }) => {
                 return self.settle(
                     tag,
                     multiple,

@@ -8,12 +8,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, interval_at, sleep_until, timeout};
+use warren_client::Connection;
 
 use crate::agent::{Agent, Idle, Role, Shared};
 use crate::consumer::Consumer;
 use crate::dial::Dialer;
 use crate::error::Result;
-use crate::link::Link;
 use crate::pace::{Clock, Pacer, metronome};
 use crate::plan::Plan;
 use crate::producer::Producer;
@@ -55,9 +55,9 @@ pub fn run(plan: Plan) -> Result<()> {
 /// Every connection, ready to start.
 #[derive(Default)]
 struct Cast {
-    consumers: Vec<(Link, Vec<Consumer>)>,
-    producers: Vec<(Link, Vec<Producer>)>,
-    idle: Vec<Link>,
+    consumers: Vec<(Connection, Vec<Consumer>)>,
+    producers: Vec<(Connection, Vec<Producer>)>,
+    idle: Vec<Connection>,
     /// Queues to delete at the end.
     leftovers: Vec<String>,
 }
@@ -137,11 +137,11 @@ impl Cast {
 
 #[derive(Default)]
 struct Agents {
-    running: JoinSet<Result<Link>>,
+    running: JoinSet<Result<Connection>>,
     /// How many have a message limit. Only those end before the run does.
     limited: usize,
     /// Their connections stay open, since exclusive queues would go with them.
-    finished: Vec<Link>,
+    finished: Vec<Connection>,
 }
 
 impl Agents {
@@ -155,8 +155,8 @@ impl Agents {
             self.finished
                 .push(outcome.expect("agents are not cancelled")?);
         }
-        let closes: JoinSet<_> = self.finished.into_iter().map(Link::close).collect();
-        closes.join_all().await.into_iter().collect()
+        let closes: JoinSet<_> = self.finished.into_iter().map(Connection::close).collect();
+        Ok(closes.join_all().await.into_iter().try_for_each(|it| it)?)
     }
 }
 

@@ -2,16 +2,15 @@
 
 use amq_protocol::protocol::AMQPClass;
 use amq_protocol::types::FieldTable;
-use warren_routing::Value;
+use warren_client::{Connection, field_table, method, short, unexpected};
+use warren_routing::{Table, Value};
 
 use crate::error::{Error, Result};
-use crate::link::{Link, method, short, table, unexpected};
 use crate::message::{BINDING_HEADER, binding_key};
 use crate::plan::Plan;
 
 /// Every link has this one.
 const CHANNEL: u16 = 1;
-const NOT_FOUND: u16 = 404;
 /// Bindings sent before waiting for the broker to catch up.
 const BINDINGS_PER_CALL: u32 = 1000;
 
@@ -23,7 +22,7 @@ pub struct Topology<'a> {
 
 impl<'a> Topology<'a> {
     /// Declares the exchange, and the queues that belong to no one consumer.
-    pub async fn declare(plan: &'a Plan, link: &mut Link) -> Result<Self> {
+    pub async fn declare(plan: &'a Plan, link: &mut Connection) -> Result<Self> {
         let declare = |passive| {
             Ok::<_, Error>(method!(
                 Exchange,
@@ -31,7 +30,7 @@ impl<'a> Topology<'a> {
                     exchange: short(&plan.exchange)?,
                     kind: short(&plan.flags.kind)?,
                     passive,
-                    arguments: table(&plan.flags.exchange_args),
+                    arguments: table(&plan.flags.exchange_args)?,
                     ..Default::default()
                 }
             ))
@@ -53,7 +52,7 @@ impl<'a> Topology<'a> {
     }
 
     /// The queues of the `index`th consumer. Those that are its own are declared on its link.
-    pub async fn queues_of(&mut self, link: &mut Link, index: usize) -> Result<Vec<String>> {
+    pub async fn queues_of(&mut self, link: &mut Connection, index: usize) -> Result<Vec<String>> {
         if self.plan.queues.is_empty() {
             return Ok(vec![self.add_queue(link, "").await?]);
         }
@@ -67,7 +66,7 @@ impl<'a> Topology<'a> {
     }
 
     /// Deals the bindings of `--bindings` to the queues.
-    pub async fn bind_many(&self, link: &mut Link) -> Result<()> {
+    pub async fn bind_many(&self, link: &mut Connection) -> Result<()> {
         let flags = &self.plan.flags;
         let count = flags
             .bindings
@@ -79,7 +78,7 @@ impl<'a> Topology<'a> {
                     ("x-match", "all".into()),
                     (BINDING_HEADER, Value::I64(number.into())),
                 ];
-                (String::new(), table(&arguments))
+                (String::new(), table(&arguments)?)
             } else {
                 (
                     binding_key(number, count, flags.kind == "topic"),
@@ -106,9 +105,11 @@ impl<'a> Topology<'a> {
             .collect()
     }
 
-    async fn add_queue(&mut self, link: &mut Link, name: &str) -> Result<String> {
+    async fn add_queue(&mut self, link: &mut Connection, name: &str) -> Result<String> {
         let (plan, flags) = (self.plan, &self.plan.flags);
-        let durable = plan.persistent || link.refuses_transient_queues && !flags.exclusive;
+        // RabbitMQ from 4.3 refuses a queue that is neither durable nor exclusive.
+        let refuses_transient = link.server.rabbitmq_version() >= Some((4, 3));
+        let durable = plan.persistent || refuses_transient && !flags.exclusive;
         let declare = |passive| {
             Ok::<_, Error>(method!(
                 Queue,
@@ -119,7 +120,7 @@ impl<'a> Topology<'a> {
                     exclusive: flags.exclusive,
                     auto_delete: flags.auto_delete,
                     nowait: false,
-                    arguments: table(&flags.queue_args),
+                    arguments: table(&flags.queue_args)?,
                 }
             ))
         };
@@ -129,7 +130,7 @@ impl<'a> Topology<'a> {
         } else {
             match link.call(CHANNEL, declare(false)?).await? {
                 method!(Queue, queue::DeclareOk { queue, .. }) => queue.to_string(),
-                other => return Err(unexpected(&other)),
+                other => return Err(unexpected(&other).into()),
             }
         };
         if !plan.exchange.is_empty() && !flags.skip_binding_queues && flags.bindings.is_none() {
@@ -163,7 +164,7 @@ impl<'a> Topology<'a> {
     }
 }
 
-pub async fn delete(link: &mut Link, queue: &str) -> Result<()> {
+pub async fn delete(link: &mut Connection, queue: &str) -> Result<()> {
     let delete = method!(
         Queue,
         queue::Delete {
@@ -171,20 +172,18 @@ pub async fn delete(link: &mut Link, queue: &str) -> Result<()> {
             ..Default::default()
         }
     );
-    link.call(CHANNEL, delete).await.map(drop)
+    Ok(link.call(CHANNEL, delete).await.map(drop)?)
 }
 
-/// Makes a passive declare. The answer no closes the channel, which is then opened anew.
-async fn exists(link: &mut Link, declare: AMQPClass) -> Result<bool> {
-    match link.call(CHANNEL, declare).await {
-        Err(Error::Closed {
-            code: NOT_FOUND, ..
-        }) => {
-            link.send(CHANNEL, method!(Channel, channel::CloseOk {}))?;
-            link.call(CHANNEL, method!(Channel, channel::Open {}))
-                .await?;
-            Ok(false)
-        }
-        outcome => outcome.map(|_| true),
+async fn exists(link: &mut Connection, declare: AMQPClass) -> Result<bool> {
+    Ok(link.find(CHANNEL, declare).await?.is_some())
+}
+
+/// Of two pairs with one name, the later counts.
+pub fn table(pairs: &[(impl AsRef<[u8]>, Value)]) -> Result<FieldTable> {
+    let mut table = Table::new();
+    for (name, value) in pairs {
+        table.insert(name, value.clone());
     }
+    Ok(field_table(&table)?)
 }
