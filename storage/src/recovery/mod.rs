@@ -105,6 +105,8 @@ pub struct Recovered {
     pub journal: Option<Journal>,
     pub segment: Segment,
     pub position: Location,
+    /// An empty write comes right before `position`.
+    pub is_vouched_for: bool,
     pub spares: BTreeSet<u32>,
     pub damage: Vec<Damage>,
     pub rebuilt: bool,
@@ -187,6 +189,7 @@ pub fn recover(
         journal,
         segment,
         position,
+        is_vouched_for: tail.is_vouched_for && position == tail.end,
         spares: listing.spares,
         damage,
         rebuilt,

@@ -205,7 +205,10 @@ impl Replay {
                 catalog.enroll(id);
                 catalog.delete(id);
             }
-            Control::Roster(roster) => apply_roster(catalog, &roster, extent),
+            Control::Roster(roster) => {
+                apply_roster(catalog, &roster, extent);
+                catalog.roster_needs_restating = false;
+            }
             Control::Stopped => self.stopped = true,
         }
     }

@@ -11,12 +11,15 @@ use crate::header::HEADER_BYTES;
 use crate::log::Location;
 use crate::log::name::FileName;
 use crate::log::reader::Reader;
+use crate::log::record::WRITE_HEADER_BYTES;
 
 pub struct Tail {
     /// Where the next write goes.
     pub end: Location,
     /// A write was found past the end, so a crash cut it or an earlier one short.
     pub torn: bool,
+    /// The last write is an empty one, which vouches for all before it.
+    pub is_vouched_for: bool,
 }
 
 /// `synced` is known to be on the device, and to be the start of a write.
@@ -25,7 +28,11 @@ pub fn find(disk: &dyn Disk, listing: &Listing, synced: Location) -> Result<Tail
     let Some(newest) = newest_written(disk, listing, synced)? else {
         let after_packs = listing.files.iter().rfind(|file| file.packed);
         let end = Location::start_of(after_packs.map_or(1, |pack| pack.last_segment + 1));
-        return Ok(Tail { end, torn: false });
+        return Ok(Tail {
+            end,
+            torn: false,
+            is_vouched_for: false,
+        });
     };
 
     // A segment is freed or packed only behind a checkpoint, which comes after a sync.
@@ -53,7 +60,7 @@ pub fn find(disk: &dyn Disk, listing: &Listing, synced: Location) -> Result<Tail
         }
     }
 
-    let (mut end, mut at) = (vouched, vouched);
+    let (mut end, mut at, mut is_vouched_for) = (vouched, vouched, false);
     'segments: while listing.has_segment(at.segment) {
         let (segment, mut reader) = (at.segment, open(at.segment)?);
         while at.segment == segment {
@@ -65,14 +72,21 @@ pub fn find(disk: &dyn Disk, listing: &Listing, synced: Location) -> Result<Tail
             match reader.write_at(at.offset_bytes)? {
                 Some(header) if reader.write_is_whole(at.offset_bytes, &header)? => {
                     at = header.next_write(at);
-                    end = if header.ends_batch { at } else { end };
+                    if header.ends_batch {
+                        let is_empty = header.length_bytes as usize == WRITE_HEADER_BYTES;
+                        (end, is_vouched_for) = (at, is_empty && header.synced == end);
+                    }
                 }
                 _ => break 'segments,
             }
         }
     }
     let torn = newest_write >= end;
-    Ok(Tail { end, torn })
+    Ok(Tail {
+        end,
+        torn,
+        is_vouched_for,
+    })
 }
 
 /// The newest segment that has a write, or else the oldest segment. Later ones were only held ready.

@@ -69,6 +69,8 @@ pub struct Checkpoints {
     /// The records removed since then. Enough of them are worth a checkpoint too.
     freed_bytes: u64,
     interval_bytes: u64,
+    /// The segment that the log had reached at the last capture, or zero.
+    pub segment: u32,
     journal: Option<Journal>,
     phase: Phase,
     requested: bool,
@@ -85,6 +87,7 @@ impl Checkpoints {
             tail_bytes: 0,
             freed_bytes: 0,
             interval_bytes: INTERVAL_SEGMENTS * u64::from(segment_bytes),
+            segment: 0,
             journal,
             phase: Phase::Idle,
             requested: false,
@@ -98,6 +101,10 @@ impl Checkpoints {
     #[inline]
     pub fn note_freed(&mut self, record_bytes: u32) {
         self.freed_bytes += u64::from(record_bytes);
+    }
+
+    pub fn is_running(&self) -> bool {
+        !matches!(self.phase, Phase::Idle)
     }
 
     #[inline]
@@ -119,11 +126,11 @@ impl Store {
     }
 
     pub(super) fn checkpoint_deadline(&self) -> Option<Duration> {
-        (self.checkpoints.due).filter(|_| matches!(self.checkpoints.phase, Phase::Idle))
+        (self.checkpoints.due).filter(|_| !self.checkpoints.is_running() && !self.awaits_space())
     }
 
     pub(super) fn checkpoint_is_pending(&self) -> bool {
-        self.checkpoints.requested || !matches!(self.checkpoints.phase, Phase::Idle)
+        self.checkpoints.requested || self.checkpoints.is_running()
     }
 
     pub(super) fn checkpoints_are_settled(&self) -> bool {
@@ -135,7 +142,7 @@ impl Store {
 
     /// Takes one last checkpoint, and starts no more background work.
     pub(super) fn checkpoint_for_close(&mut self) -> Result<()> {
-        let is_idle = |store: &Self| matches!(store.checkpoints.phase, Phase::Idle);
+        let is_idle = |store: &Self| !store.checkpoints.is_running();
         self.checkpoints.closing = true;
         self.block_until(is_idle)?;
         self.capture();
@@ -154,7 +161,7 @@ impl Store {
             // A rebuild goes first, since a consumer may be waiting for it.
             if self.start_reindexing(Destination::File) {
                 self.checkpoints.phase = Phase::Working;
-            } else if is_due {
+            } else if (is_due || self.must_reclaim()) && !self.awaits_space() {
                 self.capture();
             }
         }
@@ -239,7 +246,7 @@ impl Store {
             (INTERVAL_SEGMENTS * self.segment_bytes).max(LOG_PER_CHECKPOINT * cost_bytes);
         state.delay = DELAY_MIN.max(Duration::from_micros(plan.increment.parts.len() as u64));
         (state.tail_bytes, state.freed_bytes, state.due) = (0, 0, None);
-        (state.requested, state.stale) = (false, false);
+        (state.requested, state.stale, state.segment) = (false, false, resume.segment);
         state.phase = Phase::AwaitingLog(self.writer.issued(), plan);
     }
 

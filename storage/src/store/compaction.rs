@@ -43,6 +43,10 @@ impl Compaction {
     pub fn is_settled(&self) -> bool {
         self.strays.is_empty()
     }
+
+    pub fn is_running(&self) -> bool {
+        self.groups_running > 0
+    }
 }
 
 pub struct Round {
@@ -73,10 +77,11 @@ impl Store {
 
     /// Chooses what to compact among the files before `segment`.
     pub(super) fn plan_compaction(&mut self, segment: u32) -> Option<Round> {
-        if self.compaction.groups_running > 0 || !self.compaction.strays.is_empty() {
+        if self.compaction.is_running() || !self.compaction.strays.is_empty() {
             self.note_lag();
             return None;
         }
+        let is_short_of_space = self.is_short_of_space();
         let allowance_bytes = if self.alarms().disk {
             0
         } else {
@@ -86,8 +91,12 @@ impl Store {
         let files = &table.all()[table.span(0..=segment - 1)];
         let forced = std::mem::take(&mut self.compaction.forced);
         let mut spans: Vec<_> = if forced.is_empty() {
-            let chosen = choose(files, excess_bytes(files).saturating_sub(allowance_bytes));
-            group(files, &chosen, self.segment_bytes)
+            // The bound lets a dense backlog excuse sparse files, which a full disk cannot afford.
+            let unwanted_bytes = match is_short_of_space {
+                true => u64::MAX,
+                false => excess_bytes(files).saturating_sub(allowance_bytes),
+            };
+            group(files, &choose(files, unwanted_bytes), self.segment_bytes)
         } else {
             let is_forced = |&at: &usize| forced.contains(&files[at].usage.name);
             (0..files.len())

@@ -80,11 +80,8 @@ impl Store {
         if recovered.journal.is_none() {
             store.catalog.mark_all_changed();
         }
-        // Nothing may be delivered while the log still ends in a clean stop, or a crash would
-        // bring it back unflagged.
-        store.restate_roster();
-        store.restate_unanchored();
         let had_crashed = store.catalog.roster.crashed_at == store.opened_at;
+        store.log_start(had_crashed, recovered.is_vouched_for);
         match store.sync() {
             Err(error) if error.is_disk_full() && had_crashed => {}
             synced => synced?,
@@ -110,6 +107,8 @@ impl Store {
             .block_until(|store| store.writer.has_segment_ahead())
             .is_ok()
         {
+            // The start may have left it unsaid where the last crash was.
+            self.restate_roster();
             self.writer.append_control(&Control::Stopped);
         }
         self.sync()?;

@@ -16,6 +16,7 @@ mod paging;
 mod reindex;
 mod release;
 mod returns;
+mod scarcity;
 mod supply;
 mod watermarks;
 
@@ -127,8 +128,7 @@ impl Store {
     pub fn deadline(&self) -> Option<Duration> {
         let writing = [
             // While the device is busy, its doorbell comes first.
-            self.removals_due
-                .filter(|_| self.writer.is_ready_for_batch()),
+            self.removals_due.filter(|_| self.is_ready_for_batch()),
             self.vouch_due,
             self.checkpoint_deadline(),
             self.supply.deadline(),
@@ -217,7 +217,7 @@ impl Store {
             self.catalog.chores.has(Chore::Removals),
             now,
         );
-        if (self.writer.has_open_write() || removals_due) && self.writer.is_ready_for_batch() {
+        if (self.writer.has_open_write() || removals_due) && self.is_ready_for_batch() {
             self.end_batch();
         }
         if is_due(&mut self.vouch_due, self.writer.needs_vouching(), now) {
@@ -225,6 +225,10 @@ impl Store {
             self.writer.vouch();
         }
         self.writer.start_writes();
+    }
+
+    fn is_ready_for_batch(&self) -> bool {
+        self.writer.is_ready_for_batch() && !self.awaits_space()
     }
 
     /// A batch carries all removals so far, so that a move is never half in one.

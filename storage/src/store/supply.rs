@@ -50,6 +50,10 @@ impl Supply {
         self.retiring.is_empty()
     }
 
+    pub fn is_running(&self) -> bool {
+        self.running
+    }
+
     /// Whether the log has run out of room to grow into.
     pub fn is_starved(&self) -> bool {
         self.obstacle.is_some()

@@ -1,9 +1,9 @@
 //! On a full disk publishers block, a restart works, consumers drain, and publishing resumes.
 
-use crate::rig::{DISK_BYTES, Rig, SEGMENT_BYTES, delete_indexes};
+use crate::rig::{DISK_BYTES, Rig, SEGMENT_BYTES, delete_indexes, options};
 use std::time::Duration;
-use warren_storage::disk::Folder;
-use warren_storage::{QueueId, Store};
+use warren_storage::disk::{Folder, SimDisk};
+use warren_storage::{Options, QueueId, Store};
 
 const SEEDS: u64 = 4;
 
@@ -73,6 +73,55 @@ fn restarts_on_a_full_disk_never_run_out() {
     assert_eq!(rig.drain(queue), Vec::from_iter(0..50));
     rig.disk.unfill();
     assert_publishing_resumes(rig, queue);
+}
+
+/// A backlog on a disk with no space left, which nobody else will give back.
+fn full_of_live_messages(seed: u64, options: Options) -> (Rig, QueueId) {
+    let disk = SimDisk::new(seed, DISK_BYTES);
+    let mut rig = Rig::with(Store::open_on(disk.clone(), options).unwrap(), disk);
+    let queue = rig.store.create_queue(true, b"queue");
+    rig.publish(queue, 0..1000);
+    rig.settle();
+    rig.disk.fill(0);
+    (rig, queue)
+}
+
+fn assert_draining_makes_room(mut rig: Rig, queue: QueueId) {
+    assert_eq!(rig.drain(queue), Vec::from_iter(0..1000));
+    assert_publishing_resumes(rig, queue);
+}
+
+#[test]
+fn crash_loop_on_a_full_disk_leaves_room_for_acks() {
+    for seed in 0..SEEDS {
+        let (mut rig, queue) = full_of_live_messages(seed, options());
+        for _ in 0..60 {
+            rig = rig.restart();
+        }
+        assert_draining_makes_room(rig, queue);
+    }
+}
+
+#[test]
+fn burst_of_small_confirms_on_a_full_disk_leaves_room_for_acks() {
+    for seed in 0..SEEDS {
+        // The smallest segments that a store chooses for itself.
+        let options = Options {
+            segment_bytes: Some(256 << 10),
+            ..options()
+        };
+        let (mut rig, queue) = full_of_live_messages(seed, options);
+        // No time passes, so no checkpoint falls due by the clock.
+        for round in 0..1000 {
+            rig.store.set_metadata(queue, b"queue");
+            if round % 50 == 0 {
+                // It keeps its segment from dying whole.
+                rig.store.define(b"definition");
+            }
+            rig.sync();
+        }
+        assert_draining_makes_room(rig, queue);
+    }
 }
 
 #[test]
@@ -150,10 +199,10 @@ fn damaged_index_is_rebuilt_without_space() {
 fn store_starts_when_the_log_has_no_room_at_all() {
     let (mut rig, queue) = Rig::new(0);
     rig.publish(queue, 0..5);
-    // Each confirm takes a block, until none is left.
+    // Definitions stay live, so they take the room for good.
     rig.disk.fill(0);
     while rig.store.sync().is_ok() {
-        rig.store.set_metadata(queue, b"queue");
+        rig.store.define(&[7; 1500]);
     }
     let mut rig = rig.restart().restart();
     assert_eq!(rig.drain(queue), Vec::from_iter(0..5));
