@@ -32,17 +32,17 @@ fn printed(output: Output) -> String {
 }
 
 #[track_caller]
-fn ctl(broker: &Broker, line: &str) -> String {
+pub fn ctl(broker: &Broker, line: &str) -> String {
     printed(command(broker, line).output().unwrap())
 }
 
 #[track_caller]
-fn ctl_json(broker: &Broker, line: &str) -> Json {
+pub fn ctl_json(broker: &Broker, line: &str) -> Json {
     serde_json::from_str(&ctl(broker, &format!("{line} --formatter json"))).unwrap()
 }
 
 #[track_caller]
-fn assert_fails(broker: &Broker, line: &str, code: i32, cause: &str) -> String {
+pub fn assert_fails(broker: &Broker, line: &str, code: i32, cause: &str) -> String {
     let output = command(broker, line).output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr).into_owned();
     assert!(

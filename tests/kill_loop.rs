@@ -9,10 +9,10 @@ use crate::support::*;
 const ROUNDS: u64 = 8;
 const UNCONFIRMED_MAX: u64 = 200;
 /// Each round numbers its messages from a multiple of this.
-const ROUND_SPAN: u64 = 1_000_000;
+pub const ROUND_SPAN: u64 = 1_000_000;
 
 /// Publishes until the broker dies. `confirmed` counts the messages confirmed without a gap.
-fn publish(mut client: RawClient, first: u64, confirmed: &AtomicU64) -> Outcome {
+pub fn publish(mut client: RawClient, first: u64, confirmed: &AtomicU64) -> Outcome {
     client.call(1, method!("confirm.select"))?;
     for count in 0.. {
         while count - confirmed.load(Ordering::Relaxed) >= UNCONFIRMED_MAX {

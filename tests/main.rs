@@ -19,6 +19,7 @@ mod frames;
 mod full_disk;
 mod http;
 mod kill_loop;
+mod links;
 mod logging;
 mod perf;
 mod poison;

@@ -105,8 +105,8 @@ fn bad_policy_or_parameter_is_refused_by_name() {
             "-1 is not a valid message TTL",
         ),
         (
-            with_keys(json!({"federation-upstream-set": "all"})),
-            "does not support federation",
+            with_keys(json!({"federation-upstream-set": "all", "federation-upstream": "one"})),
+            "cannot specify federation-upstream and federation-upstream-set",
         ),
         (
             with_keys(json!({"max-age": "1D"})),
@@ -123,7 +123,7 @@ fn bad_policy_or_parameter_is_refused_by_name() {
         ),
         (
             json!({"parameters": [parameter("shovel", json!({}))]}),
-            "component shovel",
+            "src-uri",
         ),
         (json!({"user_limits": {"max-queues": 1}}), "max-queues"),
     ] {

@@ -25,7 +25,7 @@ const CONFIG: &str = "listeners.ssl.default = 127.0.0.1:0
     auth_mechanisms.1 = PLAIN
     auth_mechanisms.2 = EXTERNAL";
 
-type Authority = CertifiedIssuer<'static, KeyPair>;
+pub type Authority = CertifiedIssuer<'static, KeyPair>;
 
 fn parameters(name: &str) -> CertificateParams {
     let mut parameters = CertificateParams::new([format!("{name}.test")]).unwrap();
@@ -37,7 +37,7 @@ fn parameters(name: &str) -> CertificateParams {
     parameters
 }
 
-fn authority(name: &str, parent: Option<&Authority>) -> Authority {
+pub fn authority(name: &str, parent: Option<&Authority>) -> Authority {
     let mut parameters = parameters(name);
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let key = KeyPair::generate().unwrap();
@@ -47,7 +47,7 @@ fn authority(name: &str, parent: Option<&Authority>) -> Authority {
     }
 }
 
-fn issue(name: &str, authority: &Authority) -> (rcgen::Certificate, KeyPair) {
+pub fn issue(name: &str, authority: &Authority) -> (rcgen::Certificate, KeyPair) {
     let key = KeyPair::generate().unwrap();
     (parameters(name).signed_by(&key, authority).unwrap(), key)
 }
@@ -81,9 +81,9 @@ fn external() -> Login {
     }
 }
 
-struct Site {
-    broker: Broker,
-    root: Authority,
+pub struct Site {
+    pub broker: Broker,
+    pub root: Authority,
 }
 
 impl Site {
@@ -99,7 +99,7 @@ impl Site {
         Self { broker, root }
     }
 
-    fn start(config: &str) -> Self {
+    pub fn start(config: &str) -> Self {
         let mut site = Self::new(config);
         site.broker.launch();
         site

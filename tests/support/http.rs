@@ -65,6 +65,11 @@ impl Http {
         Self { port, headers }
     }
 
+    pub fn logged_in(port: u16, user: &str, password: &str) -> Self {
+        let token = BASE64_STANDARD.encode(format!("{user}:{password}"));
+        Self::anonymous(port).with_header("Authorization", &format!("Basic {token}"))
+    }
+
     pub fn with_header(&self, name: &str, value: &str) -> Self {
         Self {
             port: self.port,
@@ -120,8 +125,6 @@ impl Broker {
     }
 
     pub fn http_as(&self, user: &str, password: &str) -> Http {
-        let token = BASE64_STANDARD.encode(format!("{user}:{password}"));
-        let anonymous = Http::anonymous(self.ports_for("HTTP")[0]);
-        anonymous.with_header("Authorization", &format!("Basic {token}"))
+        Http::logged_in(self.ports_for("HTTP")[0], user, password)
     }
 }

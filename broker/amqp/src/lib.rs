@@ -8,7 +8,7 @@ mod connection;
 mod exception;
 mod wire;
 
-pub use connection::{Connection, Peer, Status};
+pub use connection::{CLUSTER_IDENTITY, Connection, Peer, Status};
 pub use exception::Exception;
 pub use wire::decode::ContentHeader;
 pub use wire::{MethodId, frame};

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use amq_protocol::protocol::AMQPClass;
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
-use warren_amqp::frame;
+use warren_amqp::frame::{self, Frame};
 
 use crate::error::{Error, Result};
 use crate::handshake::Server;
@@ -73,7 +73,11 @@ impl Connection {
                 method_id: 0
             }
         );
-        self.call(0, close).await.map(drop)
+        self.send(0, close)?;
+        // Messages may still be on their way. The broker takes back those that are not settled.
+        self.receive_where(|frame| frame.head.channel == 0)
+            .await
+            .map(drop)
     }
 
     /// Whether the socket would not take all of the output.
@@ -119,10 +123,18 @@ impl Connection {
 
     /// The next method, other than news of an alarm.
     pub async fn receive(&mut self) -> Result<AMQPClass> {
+        self.receive_where(|_| true).await
+    }
+
+    async fn receive_where(&mut self, matters: fn(Frame<'_>) -> bool) -> Result<AMQPClass> {
         loop {
             while let Some((frame, rest)) = split(&self.input, self.frame_bytes_max)? {
-                let (method, used_bytes) = (interpret(frame), self.input.len() - rest.len());
-                self.input.advance(used_bytes);
+                let method = if matters(frame) {
+                    interpret(frame)
+                } else {
+                    Ok(None)
+                };
+                self.input.advance(self.input.len() - rest.len());
                 match method? {
                     None
                     | Some(method!(Connection, connection::Blocked { .. }))

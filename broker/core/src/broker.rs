@@ -19,6 +19,7 @@ use crate::definitions::Definitions;
 use crate::delay::DelayLines;
 use crate::error::RestoreError;
 use crate::job::Jobs;
+use crate::link::Links;
 use crate::operator::JobOrder;
 use crate::queue::{Consumer, ConsumerId, Queue, QueueKey, Schedule};
 use crate::route::Router;
@@ -117,6 +118,7 @@ pub struct Broker {
     pub(crate) delay_lines: DelayLines,
     pub(crate) timeouts: Timeouts,
     pub(crate) jobs: Jobs,
+    pub(crate) links: Links,
     pub(crate) orders: Vec<JobOrder>,
     pub(crate) statistics: Statistics,
     pub(crate) waiters: BinaryHeap<Reverse<(Ticket, Waiter)>>,
@@ -150,6 +152,7 @@ impl Broker {
             delay_lines: DelayLines::default(),
             timeouts: Timeouts::default(),
             jobs: Jobs::default(),
+            links: Links::default(),
             orders: Vec::new(),
             statistics: Statistics::default(),
             waiters: BinaryHeap::new(),

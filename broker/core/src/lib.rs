@@ -20,6 +20,7 @@ mod delay;
 mod encoder;
 mod error;
 mod job;
+mod link;
 mod message;
 mod operator;
 mod output;
@@ -36,20 +37,22 @@ pub use channel::{ChannelId, ChannelView, Outcome};
 pub use connection::ConnectionId;
 pub use definitions::{
     BindingDefinition, BindingEnds, Command, DestinationName, ExchangeDefinition, ExchangeKey,
-    ExchangeView, LimitHolder, Parameter, QueueDefinition, Refusal, VhostDetails, VhostView,
+    ExchangeView, LimitHolder, LinkComponent, LinkParameter, LinkParameterName, Parameter,
+    QueueDefinition, Refusal, VhostDetails, VhostView,
 };
 pub use encoder::{Delivery, Encoder, Notice};
 pub use error::{BrokerError, LoginError, RestoreError};
 pub use job::{
     Action, BrowsedMessage, Filter, JobId, JobState, JobStatus, MoveTarget, QueueJob, Selection,
 };
-pub use message::{Envelope, Payload};
+pub use link::{BindingChanges, Federated, INTERNAL_PURPOSE, WatchId};
+pub use message::{Envelope, Payload, PropertyEdit};
 pub use operator::{
     Administrator, Client, ConnectionState, ConnectionView, JobKind, JobOrder, Monitor, NodeView,
     ObjectCounts, Operator, Policymaker,
 };
 pub use output::{Outgoing, Output};
-pub use policy::{AppliedPolicies, ApplyTo, Policy, PolicyKind};
+pub use policy::{AppliedPolicies, ApplyTo, FEDERATION_KEYS, Policy, PolicyKind, invalid};
 pub use queue::{
     ConsumerId, ConsumerView, Fetched, QueueCounters, QueueKey, QueueStatus, QueueView,
     Subscription,

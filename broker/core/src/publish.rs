@@ -150,7 +150,7 @@ impl Broker {
         let user = session.user();
         if let Some(claimed) = properties.get(Property::UserId)
             && claimed != user.as_bytes()
-            && !session.is_unrestricted
+            && !(session.is_unrestricted || session.may_impersonate)
             && !self
                 .definitions
                 .users

@@ -29,6 +29,8 @@ pub enum Credentials<'a> {
 #[derive(Debug)]
 pub struct Login {
     pub(crate) user: Arc<str>,
+    pub(crate) is_unrestricted: bool,
+    pub(crate) may_impersonate: bool,
 }
 
 /// Proof that a connection has logged in and entered a vhost. Every operation of a client needs
@@ -39,6 +41,8 @@ pub struct Session {
     pub(crate) vhost_key: VhostKey,
     /// Whether it is that of the data directory's owner, who has every permission.
     pub(crate) is_unrestricted: bool,
+    /// Whether its messages may carry any `user_id`, whatever its user's tags.
+    pub(crate) may_impersonate: bool,
     user: Arc<str>,
     vhost: Arc<str>,
 }
@@ -49,6 +53,7 @@ impl Session {
         Self {
             connection: ConnectionId::default(),
             is_unrestricted: false,
+            may_impersonate: false,
             vhost_key,
             user: user.into(),
             vhost: vhost.into(),
@@ -92,7 +97,11 @@ impl Broker {
         if !is_loopback && self.limits.loopback_users.iter().any(|user| user == name) {
             return Err(LoginError::LoopbackOnly(name.to_owned()));
         }
-        Ok(Login { user: name.into() })
+        Ok(Login {
+            user: name.into(),
+            is_unrestricted: false,
+            may_impersonate: false,
+        })
     }
 
     /// The node's limit on connections, if there is no room under it.
@@ -104,7 +113,11 @@ impl Broker {
     pub fn begin_session(
         &mut self,
         connection: ConnectionId,
-        Login { user }: Login,
+        Login {
+            user,
+            is_unrestricted,
+            may_impersonate,
+        }: Login,
         vhost: &str,
     ) -> Result<Session, BrokerError> {
         if let Some(limit) = self.reached_connection_limit() {
@@ -116,9 +129,10 @@ impl Broker {
         let Some(&vhost_key) = self.definitions.vhost_keys.get(vhost) else {
             refuse!(NotAllowed, "vhost {vhost} not found");
         };
-        if !self.definitions.vhosts[vhost_key]
-            .permissions
-            .contains_key(&*user)
+        if !is_unrestricted
+            && !self.definitions.vhosts[vhost_key]
+                .permissions
+                .contains_key(&*user)
         {
             refuse!(
                 NotAllowed,
@@ -133,7 +147,8 @@ impl Broker {
         let session = Session {
             connection,
             vhost_key,
-            is_unrestricted: false,
+            is_unrestricted,
+            may_impersonate,
             user,
             vhost: vhost.into(),
         };

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::task::yield_now;
 use warren_config::Config;
 use warren_core::{Broker, Clock, Survey};
+use warren_links::Links;
 
 /// How long a listing keeps the broker before clients have it again.
 const SLICE: Duration = Duration::from_millis(1);
@@ -31,6 +32,7 @@ pub(crate) struct Endpoint {
 pub(crate) struct Api {
     pub host: Arc<dyn Host>,
     pub config: Arc<Config>,
+    pub links: Links,
     pub machine: String,
     pub node: String,
     pub endpoints: Vec<Endpoint>,

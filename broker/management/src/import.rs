@@ -152,7 +152,11 @@ pub(crate) fn parameter(entry: entries::Parameter) -> Result<Command, BrokerErro
         name: entry.name,
         value: entry.value,
     };
-    parameter.to_command()
+    let command = parameter.to_command()?;
+    if let Command::PutLinkParameter(link) = &command {
+        warren_links::check(link)?;
+    }
+    Ok(command)
 }
 
 pub(crate) fn exchange(entry: entries::Exchange) -> ExchangeDefinition {

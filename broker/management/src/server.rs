@@ -17,6 +17,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 use tower_service::Service;
 use warren_config::Config;
+use warren_links::Links;
 use warren_net::{Listener, NetError, Port};
 
 use crate::api::{Api, Endpoint, Host};
@@ -65,6 +66,8 @@ pub struct Site {
     pub host: Arc<dyn Host>,
     /// Its configuration.
     pub config: Arc<Config>,
+    /// Its shovels and federation links.
+    pub links: Links,
     /// Its data directory, which it has locked.
     pub data_directory: PathBuf,
     /// Where it serves AMQP, and whether over TLS.
@@ -137,6 +140,7 @@ fn listen(ports: Ports, site: Site) -> Result<(), ServerError> {
     let api = Arc::new(Api {
         host: site.host,
         config: site.config,
+        links: site.links,
         node: format!("warren@{machine}"),
         machine,
         endpoints: endpoints.collect(),

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
@@ -37,14 +37,17 @@ pub enum Stream {
     Plain(TcpStream),
     /// Over TLS. Written bytes may wait in its buffer until it is flushed.
     Tls(Box<TlsStream<TcpStream>>),
+    /// To a client within this process.
+    Memory(DuplexStream),
 }
 
 impl Stream {
     /// The socket underneath, for its options and readiness.
-    pub fn socket(&self) -> &TcpStream {
+    pub fn socket(&self) -> Option<&TcpStream> {
         match self {
-            Self::Plain(socket) => socket,
-            Self::Tls(stream) => stream.get_ref().0,
+            Self::Plain(socket) => Some(socket),
+            Self::Tls(stream) => Some(stream.get_ref().0),
+            Self::Memory(_) => None,
         }
     }
 }
@@ -54,6 +57,7 @@ macro_rules! forward {
         match $stream.get_mut() {
             Stream::Plain(inner) => Pin::new(inner).$method($($argument),*),
             Stream::Tls(inner) => Pin::new(inner).$method($($argument),*),
+            Stream::Memory(inner) => Pin::new(inner).$method($($argument),*),
         }
     };
 }

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use crate::consistent_hash::{self, ConsistentHash, HashInput, HashProperty};
 use crate::destinations::Destination;
+use crate::hops::HopLimit;
 use crate::kind::ExchangeKind;
 use crate::table::{Table, Value};
 use crate::table_ref::TableRef;
@@ -43,6 +44,9 @@ pub enum RoutingError {
     /// A delayed exchange names its own kind as the way that it routes.
     #[error("Invalid argument, 'x-delayed-message' can't be used for 'x-delayed-type'")]
     DelayedTwice,
+    /// A federation link's exchange has no limit on hops.
+    #[error("Argument x-max-hops must be an integer")]
+    HopLimit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +81,7 @@ pub struct Bindings<D> {
     kind: ExchangeKind,
     bindings: HashSet<Binding<D>>,
     index: Index<D>,
+    hop_limit: Option<Box<HopLimit>>,
 }
 
 impl<D: Destination> Bindings<D> {
@@ -97,8 +102,11 @@ impl<D: Destination> Bindings<D> {
             ExchangeKind::ConsistentHash => Index::Hash(ConsistentHash::new(exchange_arguments)?),
             _ => Index::Trie(Trie::new()),
         };
+        let hop_limit = (kind == ExchangeKind::FederationUpstream)
+            .then(|| HopLimit::from_arguments(exchange_arguments).map(Box::new));
         Ok(Self {
             kind,
+            hop_limit: hop_limit.transpose()?,
             bindings: HashSet::default(),
             index,
         })
@@ -191,7 +199,7 @@ impl<D: Destination> Bindings<D> {
     /// Whether [`Self::route`] looks at headers. If not, the caller need not find them.
     pub fn reads_headers(&self) -> bool {
         match &self.index {
-            Index::Trie(_) => self.kind == ExchangeKind::Headers,
+            Index::Trie(_) => self.kind == ExchangeKind::Headers || self.hop_limit.is_some(),
             Index::Hash(hash) => matches!(hash.input, HashInput::Header(_)),
         }
     }
@@ -230,6 +238,10 @@ impl<D: Destination> Bindings<D> {
                 headers::route(trie, headers, out);
                 remove_repeats(out, start);
             }
+            _ if self
+                .hop_limit
+                .as_ref()
+                .is_some_and(|it| !it.admits(headers)) => {}
             _ => out.extend(trie.node(ROOT).destinations.iter()),
         }
     }

@@ -19,17 +19,20 @@ pub enum ExchangeKind {
     ConsistentHash,
     /// As the kind that its `x-delayed-type` names. The broker holds messages back first.
     DelayedMessage,
+    /// Every binding matches, unless a [`HopLimit`](crate::HopLimit) stops the message.
+    FederationUpstream,
 }
 
 impl ExchangeKind {
     /// Every kind.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Direct,
         Self::Fanout,
         Self::Topic,
         Self::Headers,
         Self::ConsistentHash,
         Self::DelayedMessage,
+        Self::FederationUpstream,
     ];
 
     /// The kind that clients call `name`.
@@ -48,6 +51,7 @@ impl ExchangeKind {
             Self::Headers => "headers",
             Self::ConsistentHash => "x-consistent-hash",
             Self::DelayedMessage => "x-delayed-message",
+            Self::FederationUpstream => "x-federation-upstream",
         }
     }
 }

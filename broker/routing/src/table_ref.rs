@@ -114,6 +114,15 @@ impl<'a> ValueRef<'a> {
         self.copy(TABLE_DEPTH_CEILING)
     }
 
+    /// Appends the tag and the value, exactly as they were read.
+    pub fn encode(self, out: &mut Vec<u8>) {
+        out.push(self.tag);
+        if matches!(self.tag, b'S' | b'x' | b'A' | b'F') {
+            out.extend_from_slice(&(self.payload.len() as u32).to_be_bytes());
+        }
+        out.extend_from_slice(self.payload);
+    }
+
     /// The value, if it is of a type that owns no memory.
     pub(crate) fn scalar(self) -> Option<Value> {
         Some(match (self.tag, self.payload) {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Buf;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use warren_amqp::{Connection, Peer, Status};
-use warren_core::Outgoing;
+use warren_core::{Login, Outgoing};
 use warren_net::Stream;
 
 use super::node::{Node, Timer};
@@ -30,7 +30,8 @@ thread_local! {
     static READ_BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BYTES_MAX]);
 }
 
-pub async fn serve(node: Arc<Node>, stream: Stream, peer: warren_net::Peer) {
+/// A client with a `login` is within this process, and needs no credentials.
+pub async fn serve(node: Arc<Node>, stream: Stream, peer: warren_net::Peer, login: Option<Login>) {
     let _presence = node.presence();
     let peer = Peer {
         address: peer.address,
@@ -57,6 +58,9 @@ pub async fn serve(node: Arc<Node>, stream: Stream, peer: warren_net::Peer) {
         had_credit: true,
         transport_timeout: None,
     };
+    if let Some(login) = login {
+        link.connection.vouch(login);
+    }
 
     let ended = loop {
         match poll_fn(|context| link.poll_round(context)).await {
@@ -189,7 +193,9 @@ impl Link<'_> {
         let timeout = self.connection.transport_timeout();
         if std::mem::replace(&mut self.transport_timeout, timeout) != timeout {
             #[cfg(target_os = "linux")]
-            socket2::SockRef::from(self.stream.socket()).set_tcp_user_timeout(timeout)?;
+            if let Some(socket) = self.stream.socket() {
+                socket2::SockRef::from(socket).set_tcp_user_timeout(timeout)?;
+            }
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! `warren serve`: the thin shell that gives the broker its sockets, its clock and its threads.
 
 mod connection;
+mod links;
 mod logging;
 mod node;
 mod pump;
@@ -14,9 +15,11 @@ use std::time::Duration;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use warren_config::{Config, ConfigError, Environment};
 use warren_core::{RestoreError, Stop};
+use warren_links::Links;
 use warren_management::{ImportError, Ports, Server, ServerError, Site};
 use warren_net::{NetError, Port};
 use warren_storage::StoreError;
@@ -165,7 +168,9 @@ async fn serve(
         .into_iter()
         .map(Port::listen)
         .collect::<Result<Vec<_>, _>>()?;
+    let links = Links::default();
     let site = Site {
+        links: links.clone(),
         host: Arc::clone(node) as _,
         config: Arc::clone(&node.config),
         data_directory: data_directory.to_owned(),
@@ -185,8 +190,11 @@ async fn serve(
             "AMQP"
         };
         tracing::info!("listening for {protocol} on {}", listener.address());
-        listeners.spawn(listener.serve(move |stream, peer| connection::serve(node, stream, peer)));
+        listeners
+            .spawn(listener.serve(move |stream, peer| connection::serve(node, stream, peer, None)));
     }
+    let (stop_links, stopped) = oneshot::channel::<()>();
+    let links = tokio::spawn(links.supervise(Arc::clone(node) as _, async { drop(stopped.await) }));
     if let Err(cause) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
         tracing::warn!("cannot tell the service manager that the broker is ready: {cause}");
     }
@@ -198,6 +206,9 @@ async fn serve(
     };
     tracing::info!("stopping");
     listeners.shutdown().await;
+    // Links go first, so that they can still hand in what they hold.
+    drop(stop_links);
+    let _ = links.await;
     node.with_broker(|broker, _| broker.shut_down());
     // A client that does not answer loses nothing by being cut off.
     let _ = tokio::time::timeout(FAREWELL_TIMEOUT, node.all_disconnected()).await;

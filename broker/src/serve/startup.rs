@@ -55,6 +55,8 @@ pub fn open(
             &file.unwrap_or("the default account".into()),
         )?;
     }
+    let machine = rustix::system::uname();
+    broker.identify_cluster(&format!("warren@{}", machine.nodename().to_string_lossy()));
     if let Some(name) = &config.cluster_name {
         let (name, value) = ("cluster_name".to_owned(), name.as_str().into());
         let named = broker.apply(&Command::PutGlobalParameter { name, value });

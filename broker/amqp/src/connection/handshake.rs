@@ -21,6 +21,9 @@ const FRAME_BYTES_MIN: u32 = 4096;
 /// features Warren has. Celery, for one, stops using global prefetch for anything but 3.x.
 const PRODUCT: (&str, &str) = ("RabbitMQ", warren_core::COMPATIBLE_VERSION);
 
+/// The server property by which a link finds out that it has connected to its own cluster.
+pub const CLUSTER_IDENTITY: &str = "cluster_identity";
+
 const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
     "exchange_exchange_bindings",
@@ -71,7 +74,7 @@ impl Capabilities {
     }
 }
 
-fn server_properties() -> FieldTable {
+fn server_properties(broker: &Broker) -> FieldTable {
     let mut capabilities = FieldTable::default();
     for name in CAPABILITIES {
         capabilities.insert(name.into(), AMQPValue::Boolean(true));
@@ -85,7 +88,11 @@ fn server_properties() -> FieldTable {
         ("version", PRODUCT.1),
         ("platform", platform),
         ("information", &information),
-        ("cluster_name", "warren"),
+        ("cluster_name", broker.cluster_name().unwrap_or_default()),
+        (
+            CLUSTER_IDENTITY,
+            broker.cluster_identity().unwrap_or_default(),
+        ),
         (
             "copyright",
             concat!("Licensed under ", env!("CARGO_PKG_LICENSE")),
@@ -137,7 +144,7 @@ impl Connection {
         let start = connection::Start {
             version_major: 0,
             version_minor: 9,
-            server_properties: server_properties(),
+            server_properties: server_properties(broker),
             mechanisms: mechanisms.join(" ").into(),
             locales: "en_US".into(),
         };
@@ -199,8 +206,14 @@ impl Connection {
     fn start(&mut self, broker: &mut Broker, start_ok: &StartOk) -> Result<(), Exception> {
         self.capabilities = Capabilities::of(&start_ok.client_properties);
         let name = start_ok.mechanism.as_str();
-        let credentials = self.credentials(name, start_ok.response.as_bytes())?;
-        match broker.log_in(credentials, self.peer.is_loopback) {
+        let login = match self.vouched.take() {
+            Some(login) => Ok(login),
+            None => {
+                let credentials = self.credentials(name, start_ok.response.as_bytes())?;
+                broker.log_in(credentials, self.peer.is_loopback)
+            }
+        };
+        match login {
             Ok(login) => {
                 let tune = connection::Tune {
                     channel_max: self.config.channel_max,

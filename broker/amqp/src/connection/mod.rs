@@ -17,13 +17,14 @@ use amq_protocol::protocol::{AMQPClass, connection};
 use bytes::Buf;
 use rustc_hash::FxHashMap;
 use warren_config::Config;
-use warren_core::{Broker, Clock, ConnectionId, Outgoing, Session, Stop};
+use warren_core::{Broker, Clock, ConnectionId, Login, Outgoing, Session, Stop};
 
 use crate::exception::{Code, Exception};
 use crate::wire::MethodId;
 use crate::wire::frame::{self, Frame};
 use crate::wire::method::{self, of};
 use channel::Channel;
+pub use handshake::CLUSTER_IDENTITY;
 use handshake::{Capabilities, Handshake};
 use heartbeat::Heartbeat;
 use hold::Held;
@@ -75,6 +76,8 @@ pub struct Connection {
     id: ConnectionId,
     config: Arc<Config>,
     peer: Peer,
+    /// Stands in for whatever credentials the client gives.
+    vouched: Option<Login>,
     state: State,
     status: Status,
     now: Duration,
@@ -117,6 +120,7 @@ impl Connection {
         Self {
             id: broker.connect(waker),
             peer,
+            vouched: None,
             state: State::Opening(Handshake::ProtocolHeader),
             status: Status::Open,
             now,
@@ -137,6 +141,11 @@ impl Connection {
             envelope: Vec::new(),
             config,
         }
+    }
+
+    /// Lets a client within this process in as `login`, whatever credentials it gives.
+    pub fn vouch(&mut self, login: Login) {
+        self.vouched = Some(login);
     }
 
     /// Acts on `input`, which may be empty, and on the time. If `outgoing` has been sent, it is

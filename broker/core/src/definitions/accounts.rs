@@ -68,6 +68,7 @@ impl Broker {
                 self.remove_policy(name, kind, &policy)?;
             }
         }
+        self.remove_link_parameters_in(name);
         self.remove_limits(&LimitHolder::Vhost(name.to_owned()));
 
         self.definitions.vhost_keys.remove(name);

@@ -87,6 +87,7 @@ impl Broker {
             .or_default();
         records.insert((routing_key.clone(), arguments.clone().sorted()), id);
         self.sources_of(destination).insert(source);
+        (self.links.watches).note_binding(source, routing_key, arguments, 1);
         Ok(())
     }
 
@@ -122,6 +123,7 @@ impl Broker {
             self.remove_bindings_between(source, destination);
         }
         self.discard(id.flatten());
+        (self.links.watches).note_binding(source, routing_key, arguments, -1);
         Some(source)
     }
 
@@ -138,6 +140,7 @@ impl Broker {
             let bindings = &mut self.definitions.exchanges[source].bindings;
             bindings.unbind(destination, routing_key.as_bytes(), &arguments);
             self.discard(id);
+            (self.links.watches).note_binding(source, &routing_key, &arguments, -1);
         }
     }
 

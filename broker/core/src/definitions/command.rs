@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
 use warren_routing::{ExchangeKind, Table, Value};
 
-use super::{LimitHolder, VhostDetails};
+use super::{LimitHolder, LinkParameter, LinkParameterName, VhostDetails};
 use crate::error::Resource;
 use crate::policy::{Policy, PolicyKind};
 
@@ -133,6 +133,24 @@ pub enum Command {
         /// The exchange's name, or `None` for every exchange.
         exchange: Option<String>,
     },
+    /// Sets a parameter of a shovel or of federation.
+    PutLinkParameter(LinkParameter),
+    /// Clears one, if it is set.
+    DeleteLinkParameter(LinkParameterName),
+    /// Sets the cluster's identity.
+    Identify(String),
+}
+
+impl Command {
+    /// Records who gives the command, where it can start a link.
+    pub(crate) fn signed(mut self, user: Option<&str>) -> Self {
+        if let Self::PutPolicy(Policy { author, .. })
+        | Self::PutLinkParameter(LinkParameter { author, .. }) = &mut self
+        {
+            *author = user.map(str::to_owned);
+        }
+        self
+    }
 }
 
 /// An exchange as it was declared.

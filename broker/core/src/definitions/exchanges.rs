@@ -133,6 +133,7 @@ impl Broker {
                 self.remove_bindings_between(key, destination);
             }
             doomed.extend(self.remove_bindings_to(Destination::Exchange(key)));
+            self.links.forget(Destination::Exchange(key));
             let exchange = self.definitions.exchanges.remove(key).expect("found above");
             let by_name = &mut self.definitions.vhosts[exchange.vhost].exchanges;
             by_name.remove(&exchange.definition.name);

@@ -4,7 +4,7 @@
 //! those before it are undone. No commit and no delivery comes in between, so neither the disk nor
 //! a client ever sees a part.
 
-use super::{Command, ExchangeDefinition, QueueDefinition};
+use super::{Command, ExchangeDefinition, LinkParameter, QueueDefinition};
 use crate::broker::Broker;
 use crate::error::BrokerError;
 use crate::operator::Administrator;
@@ -43,6 +43,7 @@ fn removal(command: &Command) -> Option<Command> {
         Command::DeclareQueue(QueueDefinition { vhost, name, .. }) => {
             Command::DeleteQueue { vhost, name }
         }
+        Command::PutLinkParameter(parameter) => Command::DeleteLinkParameter(parameter.id),
         Command::Bind(binding) => Command::Unbind(binding),
         _ => return None,
     })
@@ -134,6 +135,11 @@ impl Broker {
                     name: name.clone(),
                 }
             }
+            Command::PutLinkParameter(LinkParameter { id, .. })
+            | Command::DeleteLinkParameter(id) => {
+                Command::PutLinkParameter(self.link_parameter(id)?.0.clone())
+            }
+            Command::Identify(_) => Command::Identify(self.cluster_identity()?.to_owned()),
             Command::PutLimits { holder, .. } => Command::PutLimits {
                 limits: Some(self.limits_of(holder)).filter(|limits| !limits.is_empty())?,
                 holder: holder.clone(),

@@ -6,6 +6,7 @@ mod bindings;
 mod command;
 mod exchanges;
 mod import;
+mod links;
 mod parameters;
 mod policies;
 mod queues;
@@ -30,6 +31,8 @@ pub use command::{
 pub(crate) use exchanges::Exchange;
 pub use exchanges::ExchangeKey;
 pub use import::Refusal;
+use links::Revision;
+pub use links::{LinkComponent, LinkParameter, LinkParameterName};
 pub use parameters::Parameter;
 use policies::Policies;
 pub use quotas::LimitHolder;
@@ -56,6 +59,8 @@ pub(crate) struct Definitions {
     pub exchanges: SlotMap<ExchangeKey, Exchange>,
     policies: Policies,
     global_parameters: BTreeMap<String, Stored<Value>>,
+    link_parameters: BTreeMap<LinkParameterName, Stored<Revision>>,
+    identity: Option<Stored<String>>,
     pub quotas: Quotas,
     /// For the vhosts that have none of their own.
     default_queue_type: Option<&'static str>,
@@ -107,6 +112,8 @@ impl Definitions {
             exchanges: SlotMap::default(),
             policies: Policies::default(),
             global_parameters: BTreeMap::new(),
+            link_parameters: BTreeMap::new(),
+            identity: None,
             quotas: Quotas::default(),
             default_queue_type: None,
             generation: 1,
@@ -250,6 +257,9 @@ impl Broker {
                 self.put_global_parameter(origin, name, value)?
             }
             Command::DeleteGlobalParameter { name } => self.remove_global_parameter(name),
+            Command::PutLinkParameter(parameter) => self.put_link_parameter(origin, parameter)?,
+            Command::DeleteLinkParameter(id) => self.remove_link_parameter(id),
+            Command::Identify(name) => self.put_identity(origin, name),
             Command::PutLimits { holder, limits } => self.put_limits(origin, holder, limits)?,
             Command::DeclareExchange(exchange) => self.put_exchange(origin, exchange)?,
             Command::DeclareQueue(queue) => self.put_queue(origin, queue)?,

@@ -3,7 +3,10 @@
 
 use warren_routing::{Table, Value};
 
-use super::{Command, LimitHolder, Origin, Stored, check_name_length};
+use super::{
+    Command, LimitHolder, LinkComponent, LinkParameter, LinkParameterName, Origin, Stored,
+    check_name_length,
+};
 use crate::broker::Broker;
 use crate::error::BrokerError;
 use crate::policy::{Policy, PolicyKind, invalid};
@@ -16,7 +19,7 @@ const LIMITS_NAME: &str = "limits";
 pub struct Parameter {
     /// The vhost's name.
     pub vhost: String,
-    /// What it configures: `policy`, `operator_policy` or `vhost-limits`.
+    /// What it configures, such as `operator_policy`, `vhost-limits` or `shovel`.
     pub component: String,
     /// Its name within the component.
     pub name: String,
@@ -29,17 +32,24 @@ fn policy_kind(component: &str) -> Result<Option<PolicyKind>, BrokerError> {
     let mut kinds = [PolicyKind::Regular, PolicyKind::Operator].into_iter();
     match (component, kinds.find(|kind| kind.component() == component)) {
         (LIMITS_COMPONENT, kind) | (_, kind @ Some(_)) => Ok(kind),
-        ("shovel" | "federation" | "federation-upstream" | "federation-upstream-set", _) => {
-            Err(invalid(format_args!(
-                "this version does not support the component {component}"
-            )))
-        }
         _ => Err(invalid(format_args!("component {component} not found"))),
     }
 }
 
+fn link_name(vhost: &str, component: &str, name: &str) -> Option<LinkParameterName> {
+    Some(LinkParameterName {
+        component: LinkComponent::from_name(component)?,
+        vhost: vhost.to_owned(),
+        name: name.to_owned(),
+    })
+}
+
 impl Parameter {
-    /// Checks the parameter, and gives the command that sets it.
+    pub(crate) fn link_name(&self) -> Option<LinkParameterName> {
+        link_name(&self.vhost, &self.component, &self.name)
+    }
+
+    /// Checks the parameter, unless it is a link's, and gives the command that sets it.
     pub fn to_command(&self) -> Result<Command, BrokerError> {
         let Self {
             vhost,
@@ -47,6 +57,14 @@ impl Parameter {
             name,
             value,
         } = self;
+        if let Some(id) = link_name(vhost, component, name) {
+            let (value, author) = (value.clone(), None);
+            return Ok(Command::PutLinkParameter(LinkParameter {
+                id,
+                value,
+                author,
+            }));
+        }
         let kind = policy_kind(component)?;
         let Some(fields) = value.as_table() else {
             return Err(invalid(format_args!(
@@ -65,6 +83,9 @@ impl Parameter {
 
     /// The command that clears a parameter.
     pub fn deletion(vhost: &str, component: &str, name: &str) -> Result<Command, BrokerError> {
+        if let Some(id) = link_name(vhost, component, name) {
+            return Ok(Command::DeleteLinkParameter(id));
+        }
         let (vhost, name) = (vhost.to_owned(), name.to_owned());
         Ok(match policy_kind(component)? {
             Some(kind) => Command::DeletePolicy { vhost, kind, name },
@@ -104,7 +125,8 @@ impl Broker {
                 )),
                 LimitHolder::User(_) => None,
             });
-        policies.chain(limits).collect()
+        let links = self.link_parameters().map(|(it, _)| it.into());
+        policies.chain(limits).chain(links).collect()
     }
 
     /// The global parameters, by name.
@@ -134,11 +156,14 @@ impl Broker {
         self.definitions
             .global_parameters
             .insert(name, Stored { id, value });
+        // One of them is the name by which links know the cluster.
+        self.links.note_change();
         Ok(())
     }
 
     pub(super) fn remove_global_parameter(&mut self, name: &str) {
         let stored = self.definitions.global_parameters.remove(name);
         self.discard(stored.map(|stored| stored.id));
+        self.links.note_change();
     }
 }

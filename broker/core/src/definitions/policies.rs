@@ -172,6 +172,7 @@ impl Broker {
             return tried;
         }
         queue.settings = Settings::under_policy(definition, &chosen.effective_definition());
+        self.links.note_policies(Destination::Queue(key), &chosen);
         queue.policies = chosen;
         // A queue that has just been given an expiry has all of that time left.
         queue.last_used = self.clock.monotonic;
@@ -197,6 +198,8 @@ impl Broker {
                 .into_iter()
                 .find_map(|table| table.get(ALTERNATE_EXCHANGE));
             exchange.alternate = alternate.and_then(Value::as_str).map(str::to_owned);
+            self.links
+                .note_policies(Destination::Exchange(key), &chosen);
             exchange.policies = chosen;
             self.definitions.generation += 1;
         }

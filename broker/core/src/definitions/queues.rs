@@ -55,6 +55,7 @@ impl Broker {
         let abandoned = self.remove_bindings_to(Destination::Queue(key));
         self.remove_exchanges(abandoned);
 
+        self.links.forget(Destination::Queue(key));
         self.write_off_queue(key);
         let queue = self.queues.remove(key).expect("its vhost lists it");
         self.schedule.forget(key, &queue.slot);

@@ -142,6 +142,7 @@ impl Broker {
             Command::DeclareQueue(queue) => Some(&queue.vhost),
             Command::DeclareExchange(exchange) => Some(&exchange.vhost),
             Command::PutPolicy(policy) => Some(&policy.vhost),
+            Command::PutLinkParameter(parameter) => Some(&parameter.id.vhost),
             Command::PutPermissions { vhost, .. } | Command::PutTopicPermissions { vhost, .. } => {
                 Some(vhost)
             }

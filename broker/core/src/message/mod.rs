@@ -1,5 +1,6 @@
 //! A message as the broker holds it: an envelope of raw bytes, and a body.
 
+mod edit;
 mod envelope;
 mod named;
 mod properties;
@@ -8,6 +9,7 @@ use bytes::Bytes;
 use warren_routing::Value;
 use warren_storage::{Content, Message};
 
+pub use edit::PropertyEdit;
 pub use envelope::Envelope;
 pub(crate) use envelope::ExtraKeys;
 pub(crate) use properties::{Properties, Property};

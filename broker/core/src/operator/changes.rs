@@ -6,7 +6,7 @@ use warren_routing::{Table, Value};
 use super::{ADMINISTRATOR, Administrator, Operator, Policymaker};
 use crate::broker::Broker;
 use crate::connection::ConnectionId;
-use crate::definitions::{Command, LimitHolder, Parameter};
+use crate::definitions::{Command, LimitHolder, LinkParameter, Parameter};
 use crate::error::BrokerError;
 use crate::policy::{Policy, PolicyKind};
 use crate::session::Session;
@@ -26,6 +26,10 @@ impl Broker {
                 Policymaker::try_from(operator.clone())?;
                 self.admitting_vhost(operator, vhost, operator.has(ADMINISTRATOR))?;
             }
+            Command::PutLinkParameter(LinkParameter { id, .. })
+            | Command::DeleteLinkParameter(id) => {
+                self.check_link_control(&operator.clone().try_into()?, &id.vhost)?
+            }
             Command::PutGlobalParameter { name, .. } | Command::DeleteGlobalParameter { name }
                 if name != CLUSTER_NAME =>
             {
@@ -34,7 +38,7 @@ impl Broker {
             _ => drop(Administrator::try_from(operator.clone())?),
         }
         let existed = self.standing(command).is_some();
-        self.apply(command)?;
+        self.apply(&command.clone().signed(operator.user()))?;
         if let (Command::PutVhost { name }, Some(user), false) = (command, operator.user(), existed)
         {
             self.apply(&Command::PutPermissions {
@@ -44,6 +48,19 @@ impl Broker {
             })?;
         }
         Ok(existed)
+    }
+
+    /// Checks that an operator may set, restart and delete the links of a vhost.
+    pub fn check_link_control(&self, by: &Policymaker, vhost: &str) -> Result<(), BrokerError> {
+        (self.admitting_vhost(by, vhost, by.has(ADMINISTRATOR))).map(drop)
+    }
+
+    /// Whether a parameter is a link's whose passwords are not for this operator to see.
+    pub fn holds_secrets_from(&self, parameter: &Parameter, operator: &Operator) -> bool {
+        let link = parameter
+            .link_name()
+            .and_then(|id| self.link_parameter(&id));
+        link.is_some_and(|(link, _)| !operator.is_or_has(link.author.as_deref(), ADMINISTRATOR))
     }
 
     /// Lets an operator act in a vhost as a client would, with the same permissions. The session
@@ -62,10 +79,13 @@ impl Broker {
         Ok(session)
     }
 
-    /// The name that an administrator has given to the cluster.
+    /// The name that an administrator has given to the cluster, or else its identity.
     pub fn cluster_name(&self) -> Option<&str> {
         let mut parameters = self.global_parameters();
-        parameters.find(|it| it.0 == CLUSTER_NAME)?.1.as_str()
+        let given = parameters.find(|it| it.0 == CLUSTER_NAME);
+        given
+            .and_then(|it| it.1.as_str())
+            .or(self.cluster_identity())
     }
 
     /// Names the cluster.

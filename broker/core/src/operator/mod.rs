@@ -24,7 +24,7 @@ use crate::definitions::VhostKey;
 use crate::error::{BrokerError, LoginError, refuse};
 use crate::session::Credentials;
 
-const ADMINISTRATOR: &str = "administrator";
+pub(crate) const ADMINISTRATOR: &str = "administrator";
 const MONITORING: &str = "monitoring";
 const POLICYMAKER: &str = "policymaker";
 const MANAGEMENT: &str = "management";

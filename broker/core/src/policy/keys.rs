@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use warren_access::Pattern;
 use warren_routing::{Table, Value};
 
 use super::PolicyKind;
@@ -19,6 +20,7 @@ enum Shape {
     OneOf(&'static [&'static str]),
     /// A number of replicas, or a list of nodes.
     Replicas,
+    Pattern,
 }
 
 const COUNT: Shape = integer(0, i64::MAX);
@@ -47,7 +49,7 @@ enum Winner {
     PolicyIfQuorum,
     /// The argument, and the key means nothing to a classic queue.
     ArgumentIfQuorum,
-    /// The key is about exchanges or replicas, and no queue on one node acts on it.
+    /// The key is about exchanges, links or replicas, and no queue on one node acts on it.
     Nobody,
 }
 
@@ -77,9 +79,16 @@ const fn cap(name: &'static str, noun: &'static str, shape: Shape, winner: Winne
     }
 }
 
+/// The keys that federate: by one upstream's name, by a set's, or by a pattern of upstreams' names.
+pub const FEDERATION_KEYS: [&str; 3] = [
+    "federation-upstream",
+    "federation-upstream-set",
+    "federation-upstream-pattern",
+];
+
 #[rustfmt::skip]
 const KEYS: &[Key] = {
-    use Shape::{Name, OneOf, Replicas};
+    use Shape::{Name, OneOf, Pattern, Replicas};
     use Winner::{Argument, ArgumentIfQuorum, Lower, Nobody, PolicyIfQuorum};
     &[
         cap("message-ttl", "message TTL", DURATION, Lower),
@@ -97,6 +106,9 @@ const KEYS: &[Key] = {
         key("delayed-retry-min", "minimum retry delay", DURATION, Argument),
         key("delayed-retry-max", "maximum retry delay", DURATION, Argument),
         key("alternate-exchange", "alternate exchange name", Name, Nobody),
+        key(FEDERATION_KEYS[0], "upstream name", Name, Nobody),
+        key(FEDERATION_KEYS[1], "upstream set name", Name, Nobody),
+        key(FEDERATION_KEYS[2], "regular expression", Pattern, Nobody),
         cap("max-in-memory-length", "maximum length in memory", COUNT, Lower),
         cap("max-in-memory-bytes", "maximum memory in bytes", COUNT, Lower),
         cap("queue-version", "queue-version value", integer(1, 2), Nobody),
@@ -113,9 +125,7 @@ const KEYS: &[Key] = {
 };
 
 /// RabbitMQ's keys for features that this version lacks.
-const LACKING: [(&str, &str); 6] = [
-    ("federation-upstream", "federation"),
-    ("federation-upstream-set", "federation"),
+const LACKING: [(&str, &str); 4] = [
     ("max-age", "streams"),
     ("stream-max-segment-size-bytes", "streams"),
     ("stream-filter-size-bytes", "streams"),
@@ -123,7 +133,7 @@ const LACKING: [(&str, &str); 6] = [
 ];
 
 /// A refused policy, parameter or limit.
-pub(crate) fn invalid(cause: impl Display) -> BrokerError {
+pub fn invalid(cause: impl Display) -> BrokerError {
     BrokerError::PreconditionFailed(format!("Validation failed\n\n{cause}\n"))
 }
 
@@ -135,6 +145,7 @@ impl Shape {
                 .is_some_and(|name| name.len() <= NAME_BYTES_MAX),
             Self::Integer { min, max } => value.as_int().is_some_and(|n| (min..=max).contains(&n)),
             Self::OneOf(names) => value.as_str().is_some_and(|name| names.contains(&name)),
+            Self::Pattern => value.as_str().is_some_and(|it| Pattern::new(it).is_ok()),
             Self::Replicas => match value.as_array() {
                 Some(nodes) => !nodes.is_empty() && nodes.iter().all(|n| Self::Name.admits(n)),
                 None => value.as_int().is_some_and(|count| count > 0),
@@ -165,6 +176,14 @@ pub(super) fn check(kind: PolicyKind, definition: &Table) -> Result<(), BrokerEr
             }
         };
         return Err(invalid(cause));
+    }
+    let mut federating = FEDERATION_KEYS
+        .iter()
+        .filter(|key| definition.get(key).is_some());
+    if let (Some(one), Some(other)) = (federating.next(), federating.next()) {
+        return Err(invalid(format!(
+            "cannot specify {one} and {other} together"
+        )));
     }
     check_mirroring(definition).map_err(invalid)
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use warren_access::Pattern;
 use warren_routing::{Table, Value};
 
-pub(crate) use keys::{invalid, overlay_arguments};
+pub(crate) use keys::overlay_arguments;
+pub use keys::{FEDERATION_KEYS, invalid};
 
 use crate::error::BrokerError;
 
@@ -95,6 +96,8 @@ pub struct Policy {
     pub priority: i64,
     /// Its keys, such as `max-length`.
     pub definition: Table,
+    /// The user who set it. The links that it starts reach only vhosts that this user may.
+    pub author: Option<String>,
 }
 
 impl Policy {
@@ -130,6 +133,7 @@ impl Policy {
             apply_to: apply_to.map_or(Ok(ApplyTo::All), ApplyTo::from_name)?,
             priority: field((fields, "priority"), "an integer", Value::as_int)?.unwrap_or(0),
             definition: definition.ok_or_else(|| missing("definition"))?.clone(),
+            author: None,
         };
         policy.check()?;
         Ok(policy)

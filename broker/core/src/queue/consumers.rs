@@ -155,7 +155,8 @@ impl Broker {
             Some(&next) if self.consumers[next].standing == Standing::Standby => {
                 self.resume_consumer(next);
             }
-            Some(_) => {}
+            // It may have been the only one that wanted messages from a federation link.
+            Some(_) => self.touch(consumer.queue),
             // Consumers that the broker itself sends away have not given the queue up.
             None if queue.definition.auto_delete && self.stop.is_none() => {
                 self.retire_queue(consumer.queue);

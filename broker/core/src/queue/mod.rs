@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
+use slotmap::SlotMap;
 use warren_storage::{Head, QueueId, Store};
 
 pub(crate) use consumers::Consumer;
@@ -146,6 +147,11 @@ impl Queue {
         self.counters.published += 1;
         self.arrivals += 1;
         self.may_hold_expirations |= has_expiration;
+    }
+
+    /// The priority of the consumer that would get the next message, if any has room for one.
+    pub fn next_consumer_priority(&self, consumers: &SlotMap<ConsumerId, Consumer>) -> Option<i64> {
+        Some(consumers.get(self.rotation.current()?.0)?.priority)
     }
 
     pub fn purge(&mut self, store: &mut Store) -> u64 {

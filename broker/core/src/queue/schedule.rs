@@ -179,6 +179,7 @@ impl Broker {
             self.touch(key);
         }
         self.wake_fetchers(key);
+        self.review_demand(key);
 
         if steps.iter().any(Step::is_spent)
             && !mem::replace(&mut self.queues[key].slot.is_listed, true)

@@ -4,6 +4,7 @@ mod connections;
 mod definitions;
 mod job;
 mod limits;
+mod links;
 mod listings;
 mod messages;
 mod node;
@@ -42,6 +43,8 @@ pub(crate) enum Verb {
     #[command(flatten)]
     Limits(limits::Verb),
     #[command(flatten)]
+    Links(links::Verb),
+    #[command(flatten)]
     Definitions(definitions::Verb),
     /// Print a script that completes `warren` commands in this shell
     Completions { shell: clap_complete::Shell },
@@ -59,6 +62,7 @@ impl Verb {
             Self::Permissions(verb) => verb.run(session),
             Self::Parameters(verb) => verb.run(session),
             Self::Limits(verb) => verb.run(session),
+            Self::Links(verb) => verb.run(session),
             Self::Definitions(verb) => verb.run(session),
             Self::Completions { shell } => {
                 // The generator panics if it cannot write, as when its reader has gone.

@@ -141,9 +141,11 @@ impl Verb {
                 value,
             } => {
                 let vhost = session.vhost();
+                // The URI of a link may hold a password.
+                let shown = if value.contains('@') { "..." } else { &value };
                 output.inform(format_args!(
                     "Setting runtime parameter \"{name}\" for component \"{component}\" \
-                     to \"{value}\" in vhost \"{vhost}\" ..."
+                     to \"{shown}\" in vhost \"{vhost}\" ..."
                 ));
                 let parameter = json!({"value": parse_json(&value)?});
                 session.put(&["parameters", &component, vhost, &name], parameter)

@@ -31,6 +31,7 @@ macro_rules! families {
         }),*]
     };
 }
+pub(super) use families;
 
 pub(super) struct Node {
     pub uptime_seconds: u64,

@@ -2,6 +2,7 @@
 
 mod families;
 mod gather;
+mod links;
 
 use std::fmt::{self, Write};
 use std::sync::Arc;
@@ -119,6 +120,7 @@ struct Scrape {
     exchanges: Rows<Routing>,
     channels: Rows<families::Channel>,
     connections: Rows<families::Connection>,
+    links: Rows<links::Link>,
 }
 
 impl fmt::Debug for Scrape {
@@ -192,6 +194,7 @@ impl Collector for Scrape {
         }
         self.encode_rows(&mut encoder, families::QUEUES, &self.queues)?;
         self.encode_rows(&mut encoder, families::EXCHANGES, &self.exchanges)?;
+        self.encode_rows(&mut encoder, links::LINKS, &self.links)?;
         self.encode_rows(&mut encoder, families::CHANNELS, &self.channels)?;
         self.encode_rows(&mut encoder, families::CONNECTIONS, &self.connections)
     }
@@ -223,6 +226,7 @@ async fn detailed(State(api): State<Arc<Api>>, uri: Uri) -> Outcome {
         names(EXCHANGES),
         names(CHANNELS),
         names(CONNECTIONS),
+        names(links::LINKS),
     ]
     .concat();
     let query = Query::of(&uri);
@@ -248,6 +252,7 @@ async fn scrape(api: &Api, form: Form, mut vhosts: Vec<&str>) -> Outcome {
     if vhosts.is_empty() && !scrape.form.is_summed() {
         scrape.gather_objects(api, &by, None).await?;
     }
+    scrape.links = links::gather(&api.links.statuses(), &scrape.form, &vhosts);
     vhosts.sort_unstable();
     vhosts.dedup();
     for vhost in vhosts {

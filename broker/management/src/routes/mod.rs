@@ -6,6 +6,7 @@ mod definitions;
 mod exchanges;
 mod health;
 mod jobs;
+mod links;
 mod messages;
 mod node;
 mod overview;
@@ -35,6 +36,7 @@ pub(crate) fn router(api: &Arc<Api>) -> Router {
         messages(),
         accounts(),
         policies(),
+        links::routes(),
     ];
     let routes = (routes.into_iter().fold(Router::new(), Router::merge))
         .fallback(any(async || ApiError::not_found("Not Found")))

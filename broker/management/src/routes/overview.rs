@@ -73,6 +73,8 @@ pub(super) fn versions(out: &mut Fields<'_>) {
 
 pub(super) fn exchange_types() -> Json {
     let kinds = ExchangeKind::ALL.into_iter();
+    // Only federation links have a use for this one.
+    let kinds = kinds.filter(|&kind| kind != ExchangeKind::FederationUpstream);
     kinds
         .map(|kind| json!({"name": kind.name(), "enabled": true}))
         .collect()

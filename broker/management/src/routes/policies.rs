@@ -68,8 +68,16 @@ where
 }
 
 fn parameters_in_path(call: &Call<Policymaker>) -> Outcome<Vec<Json>> {
-    let mut all =
-        (call.api).with(|broker| broker.parameters_for(&call.by, call.optional("vhost")))?;
+    let mut all = call.api.with(|broker| {
+        let mut all = broker.parameters_for(&call.by, call.optional("vhost"))?;
+        for it in all
+            .iter_mut()
+            .filter(|it| broker.holds_secrets_from(it, &call.by))
+        {
+            it.value = warren_links::without_passwords(&it.value);
+        }
+        Outcome::Ok(all)
+    })?;
     all.retain(|it| {
         call.optional("component")
             .is_none_or(|name| name == it.component)
@@ -86,8 +94,14 @@ pub(super) async fn parameter(call: Call<Policymaker>) -> Outcome {
 }
 
 pub(super) async fn put_parameter(call: Call<Policymaker>, input: Input) -> Outcome {
-    let entry = definitions::parameter(&call.complete(input))?;
-    call.api.put(&call.by, import::parameter(entry)?).await
+    let command = import::parameter(definitions::parameter(&call.complete(input))?)?;
+    if let (Command::PutLinkParameter(link), Some(user)) = (&command, call.by.user()) {
+        call.api.with(|broker| {
+            broker.check_link_control(&call.by, call.vhost())?;
+            warren_links::check_reach(broker, link, user)
+        })?;
+    }
+    call.api.put(&call.by, command).await
 }
 
 pub(super) async fn delete_parameter(call: Call<Policymaker>) -> Outcome {
