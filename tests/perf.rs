@@ -132,7 +132,7 @@ fn messages_carry_the_properties_asked_for() -> Outcome {
     perf(
         &broker,
         "-u q -ad false -y 0 -C 200 -c 50 -f persistent -mp contentType=text/plain,appId=7,colour=red
-         --priority 3-5 --ttl 999998-1000000 --delay 255-257",
+         --priority 3-5 --ttl 999998-1000000 --delay 255-257 --headers 2",
     );
     let (mut priorities, mut ttls, mut delays) =
         (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
@@ -151,6 +151,7 @@ fn messages_carry_the_properties_asked_for() -> Outcome {
         assert_eq!(properties.app_id().unwrap(), "7");
         assert_eq!(properties.delivery_mode(), Some(2));
         assert_eq!(header("colour"), Some("red".into()));
+        assert_eq!(header("header-1"), Some("value-1".into()));
         priorities.extend(properties.priority());
         ttls.extend(properties.expiration().unwrap().parse::<u32>());
         if let Some(FieldValue::l(delay)) = header("x-delay") {
@@ -245,7 +246,7 @@ fn a_close_by_the_broker_fails_the_run_with_its_reason() -> Outcome {
     assert_fails(&broker, "-u durable", 1, "406 PRECONDITION_FAILED");
     assert_fails(&broker, "-e amq.missing -y 0 -C 1", 1, "404 NOT_FOUND");
 
-    let mut idle = command(&broker, "-x 0 -y 0 --idle-connections 3 -i 0.05");
+    let mut idle = command(&broker, "-x 0 -y 0 --idle-connections 70 -i 0.05");
     let mut idle = idle
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -280,4 +281,41 @@ fn flags_that_cannot_be_honoured_are_refused_by_name() {
     ] {
         assert_fails(&broker, flags, 2, reason);
     }
+}
+
+#[test]
+fn churn_makes_what_it_counts_and_leaves_nothing_behind() {
+    let broker = Broker::start("prometheus.tcp.port = 0");
+    for subject in ["connection", "channel", "queue", "binding", "consumer"] {
+        for durability in ["", "-f persistent -e amq.topic --churn-rate 1000"] {
+            let flags = format!("-x 0 -y 0 --churn {subject} --churners 3 --churn-count 7");
+            let summary = perf(&broker, &format!("{flags} {durability}"));
+            assert_eq!(summary["churned"]["messages"], 21, "{subject}");
+        }
+    }
+    // Each run has a connection to set up and three to churn. Those keep a queue in four runs.
+    let (rounds, connections, kept_queues) = (2 * 21, 10 * 4, 4 * 3);
+    let totals = [
+        ("connections_closed", connections + rounds),
+        ("channels_closed", connections + 2 * rounds),
+        ("queues_created", kept_queues + rounds),
+        ("queues_deleted", kept_queues + rounds),
+    ];
+    let http = Http::anonymous(broker.ports_for("Prometheus")[0]);
+    for (name, total) in totals {
+        let line = format!("\nrabbitmq_{name}_total {total}\n");
+        wait_until(&line, || http.send("GET /metrics", "").body.contains(&line));
+    }
+}
+
+#[test]
+fn cc_keys_route_and_queues_are_deleted_when_asked() -> Outcome {
+    let (broker, channel) = start();
+    let queues = "-e amq.default -qp cc.%d -qpf 0 -qpt 3 -ad false -y 0";
+    perf(&broker, &format!("{queues} -k none --cc 3 -c 5 -C 5"));
+    let depths = [0, 1, 2, 3].map(|number| channel.depth(&format!("cc.{number}")).unwrap());
+    assert_eq!(depths, [5, 5, 5, 0]);
+    perf(&broker, &format!("{queues} -p -C 1 --delete-queues"));
+    assert_refused(channel.depth("cc.3"), "404");
+    Ok(())
 }

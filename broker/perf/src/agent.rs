@@ -5,15 +5,14 @@ use std::sync::{Arc, Mutex};
 use bytes::Buf;
 use tokio::sync::{Notify, watch};
 use warren_amqp::frame::Frame;
-use warren_client::{
-    Connection, REPLY_SUCCESS, encode, interpret, malformed, method, printable, split,
-};
+use warren_client::{Connection, encode, interpret, malformed, method, printable, split};
 
 use crate::error::Result;
 use crate::inbox::{Event, Inbox};
 use crate::pace::{Clock, Pacer};
 use crate::plan::Plan;
 use crate::tally::{Notes, Tally};
+use crate::topology::close_channel;
 
 /// The size of a full write, and what a connection moves before it lets the others run.
 pub const BATCH_BYTES: usize = 64 << 10;
@@ -226,16 +225,7 @@ impl<R: Role> Agent<R> {
                 Next::Never => {
                     role.finish(&mut turn);
                     channel.role = None;
-                    let close = method!(
-                        Channel,
-                        channel::Close {
-                            reply_code: REPLY_SUCCESS,
-                            reply_text: "".into(),
-                            class_id: 0,
-                            method_id: 0
-                        }
-                    );
-                    turn.output.extend(encode(number, close)?);
+                    turn.output.extend(encode(number, close_channel())?);
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! From a URI to a socket, with TLS where it asks for that.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use amq_protocol::uri::{AMQPScheme, AMQPUri};
@@ -18,7 +19,7 @@ struct Endpoint {
 /// Connects to the brokers in turn.
 pub struct Dialer {
     endpoints: Vec<Endpoint>,
-    dialed: usize,
+    dialed: AtomicUsize,
 }
 
 impl Dialer {
@@ -31,14 +32,14 @@ impl Dialer {
         let endpoints = uris.iter().map(|uri| Endpoint::new(uri, flags));
         Ok(Self {
             endpoints: endpoints.collect::<Result<_>>()?,
-            dialed: 0,
+            dialed: AtomicUsize::new(0),
         })
     }
 
     /// Logs in, and opens the channels from 1 to `channels`.
-    pub async fn dial(&mut self, name: &str, channels: u16) -> Result<Connection> {
-        let endpoint = &self.endpoints[self.dialed % self.endpoints.len()];
-        self.dialed += 1;
+    pub async fn dial(&self, name: &str, channels: u16) -> Result<Connection> {
+        let turn = self.dialed.fetch_add(1, Ordering::Relaxed);
+        let endpoint = &self.endpoints[turn % self.endpoints.len()];
         let authority = &endpoint.uri.authority;
         let failed = |cause| warren_client::Error::Connect {
             address: format!("{}:{}", authority.host, authority.port),

@@ -8,6 +8,8 @@ use std::time::Duration;
 use clap::{ArgAction, Parser, ValueEnum, value_parser};
 use warren_routing::{Table, Value};
 
+use crate::churn::ChurnFlags;
+
 const BODY_BYTES_MAX: i64 = 1 << 30;
 const RATES: RangeInclusive<f64> = 0.001..=1e9;
 const OURS: &str = "Flags that PerfTest lacks";
@@ -331,12 +333,21 @@ pub struct Flags {
     /// The x-delay header of each message, fixed or random in a range
     #[arg(long, value_name = "MS[-MS]", value_parser = range::<{ i64::MAX as u64 }>, help_heading = OURS)]
     pub delay: Option<RangeInclusive<u64>>,
+    /// Add N headers to each message, each a short text
+    #[arg(long, default_value_t = 0, value_name = "N", help_heading = OURS)]
+    pub headers: u16,
+    /// Add N more routing keys to each message, in its CC header
+    #[arg(long, default_value_t = 0, value_name = "N", help_heading = OURS)]
+    pub cc: u16,
     /// Consumers answer by direct reply-to, and each producer has at most N requests unanswered
     #[arg(long, value_name = "N", conflicts_with_all = ["ptxsize", "ctxsize"], help_heading = OURS)]
     pub rpc: Option<NonZeroU64>,
     /// Leave one delivery in N unacked until the end; 1 holds them all
     #[arg(long, value_name = "N", conflicts_with = "multi_ack_every", help_heading = OURS)]
     pub hold: Option<NonZeroU64>,
+    /// Delete the queues at the end, with whatever is in them
+    #[arg(long, conflicts_with = "exclusive", help_heading = OURS)]
+    pub delete_queues: bool,
     /// Connections that open a channel and do nothing
     #[arg(long, default_value_t = 0, value_name = "N", help_heading = OURS)]
     pub idle_connections: u32,
@@ -346,6 +357,9 @@ pub struct Flags {
     /// Threads that share the connections [default: half of the cores]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024), help_heading = OURS)]
     pub threads: Option<u16>,
+
+    #[command(flatten)]
+    pub churning: ChurnFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -369,7 +383,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a number of seconds")
 }
 
-fn rate(text: &str) -> Result<f64, String> {
+pub fn rate(text: &str) -> Result<f64, String> {
     let rate = text
         .parse()
         .ok()

@@ -5,6 +5,7 @@
 //! arrived, fills one write from frames encoded beforehand, and adds to the shared `tally` once.
 
 mod agent;
+mod churn;
 mod consumer;
 mod dial;
 mod error;

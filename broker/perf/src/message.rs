@@ -144,6 +144,13 @@ impl Template {
         if plan.persistent {
             given.insert("deliveryMode", 2);
         }
+        for number in 0..flags.headers {
+            given.insert(format!("header-{number}"), &*format!("value-{number}"));
+        }
+        if flags.cc > 0 {
+            let keys = (0..flags.cc).map(|number| Value::from(&*format!("cc.{number}")));
+            given.insert("CC", Value::Array(keys.collect()));
+        }
         for (name, value) in &flags.message_properties {
             given.insert(name, value.clone());
         }

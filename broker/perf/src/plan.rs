@@ -1,5 +1,6 @@
 //! The flags, checked against each other and with their defaults worked out.
 
+use crate::churn::Subject;
 use crate::error::{Error, Result, require};
 use crate::flags::{Flags, MessageFlag};
 use crate::message::{STAMP_BYTES, Template};
@@ -43,6 +44,10 @@ impl Plan {
         require(
             !exchange.is_empty() || flags.bindings.is_none(),
             "--bindings needs an exchange other than the default one",
+        )?;
+        require(
+            !exchange.is_empty() || flags.churning.churn != Some(Subject::Binding),
+            "--churn binding needs an exchange other than the default one",
         )?;
         require(
             !exchange.is_empty() || !queues.is_empty() || flags.routing_key.is_some(),

@@ -42,6 +42,7 @@ impl<'a> Report<'a> {
             Count::Returned => produces && flags.flag.contains(&MessageFlag::Mandatory),
             Count::Received => flags.consumers > 0,
             Count::Replied => produces && flags.rpc.is_some(),
+            Count::Churned => flags.churning.churn.is_some(),
         };
         let counts = Count::ALL.into_iter().filter(applies).collect();
         Self {
@@ -137,6 +138,7 @@ fn name(count: Count) -> &'static str {
         Count::Returned => "returned",
         Count::Received => "received",
         Count::Replied => "replied",
+        Count::Churned => "churned",
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::time::{MissedTickBehavior, interval, interval_at, sleep_until, timeou
 use warren_client::Connection;
 
 use crate::agent::{Agent, Idle, Role, Shared};
+use crate::churn::Churner;
 use crate::consumer::Consumer;
 use crate::dial::Dialer;
 use crate::error::Result;
@@ -26,9 +27,11 @@ const IDLE_NS: u64 = 1_000_000_000;
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// A broker that has blocked a connection never reads its close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many idle connections are opened at once. RabbitMQ lets 128 wait to be accepted.
+const DIALS_MAX: usize = 64;
 
 pub fn run(plan: Plan) -> Result<()> {
-    let dialer = Dialer::new(&plan.flags)?;
+    let dialer = Arc::new(Dialer::new(&plan.flags)?);
     // If the limit cannot be raised, the connection that passes it says so.
     let descriptors = getrlimit(Resource::Nofile);
     let _ = setrlimit(
@@ -58,12 +61,13 @@ struct Cast {
     consumers: Vec<(Connection, Vec<Consumer>)>,
     producers: Vec<(Connection, Vec<Producer>)>,
     idle: Vec<Connection>,
+    churners: Vec<Churner>,
     /// Queues to delete at the end.
     leftovers: Vec<String>,
 }
 
 impl Cast {
-    async fn connect(plan: &Plan, dialer: &mut Dialer) -> Result<Self> {
+    async fn connect(plan: &Plan, dialer: &Arc<Dialer>) -> Result<Self> {
         let (flags, mut cast) = (&plan.flags, Self::default());
         let name = |role, number| format!("{}-{role}-{number}", flags.id);
         let mut setup = dialer.dial(&name("setup", 0), 1).await?;
@@ -100,10 +104,24 @@ impl Cast {
             }
             cast.producers.push((link, roles));
         }
-        for number in 0..flags.idle_connections as usize {
-            cast.idle.push(dialer.dial(&name("idle", number), 1).await?);
+        if let Some(subject) = flags.churning.churn {
+            for _ in 0..flags.churning.churners.get() {
+                cast.churners
+                    .push(Churner::open(plan, subject, dialer.clone()).await?);
+            }
         }
-        Ok(cast)
+        let mut names = (0..flags.idle_connections as usize).map(|number| name("idle", number));
+        let mut dials = JoinSet::new();
+        loop {
+            for name in names.by_ref().take(DIALS_MAX - dials.len()) {
+                let dialer = dialer.clone();
+                dials.spawn(async move { dialer.dial(&name, 1).await });
+            }
+            match dials.join_next().await {
+                Some(link) => cast.idle.push(link.expect("dials are not cancelled")?),
+                None => return Ok(cast),
+            }
+        }
     }
 
     fn start(self, shared: &Arc<Shared>) -> Agents {
@@ -111,6 +129,10 @@ impl Cast {
         let mut agents = Agents::default();
         for link in self.idle {
             agents.spawn(Agent::new(link, vec![Idle], false), false, shared);
+        }
+        for churner in self.churners {
+            agents.limited += usize::from(flags.churning.churn_count.is_some());
+            agents.running.spawn(churner.run(shared.clone()));
         }
         for (link, roles) in self.consumers {
             let rate = flags
@@ -160,8 +182,8 @@ impl Agents {
     }
 }
 
-async fn load(plan: Plan, mut dialer: Dialer) -> Result<()> {
-    let mut cast = Cast::connect(&plan, &mut dialer).await?;
+async fn load(plan: Plan, dialer: Arc<Dialer>) -> Result<()> {
+    let mut cast = Cast::connect(&plan, &dialer).await?;
     let leftovers = std::mem::take(&mut cast.leftovers);
     let shared = Arc::new(Shared {
         plan,
@@ -183,9 +205,7 @@ async fn load(plan: Plan, mut dialer: Dialer) -> Result<()> {
         let mut link = dialer
             .dial(&format!("{}-cleanup", shared.plan.flags.id), 1)
             .await?;
-        for queue in &leftovers {
-            topology::delete(&mut link, queue).await?;
-        }
+        topology::delete(&mut link, &leftovers).await?;
         link.close().await?;
     }
     Ok(report.summary(elapsed)?)

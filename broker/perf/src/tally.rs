@@ -14,16 +14,19 @@ pub enum Count {
     Returned,
     Received,
     Replied,
+    /// Not a message, but a round of `--churn`.
+    Churned,
 }
 
 impl Count {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Sent,
         Self::Confirmed,
         Self::Nacked,
         Self::Returned,
         Self::Received,
         Self::Replied,
+        Self::Churned,
     ];
 }
 

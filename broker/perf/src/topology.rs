@@ -2,7 +2,7 @@
 
 use amq_protocol::protocol::AMQPClass;
 use amq_protocol::types::FieldTable;
-use warren_client::{Connection, field_table, method, short, unexpected};
+use warren_client::{Connection, REPLY_SUCCESS, field_table, method, short, unexpected};
 use warren_routing::{Table, Value};
 
 use crate::error::{Error, Result};
@@ -10,9 +10,9 @@ use crate::message::{BINDING_HEADER, binding_key};
 use crate::plan::Plan;
 
 /// Every link has this one.
-const CHANNEL: u16 = 1;
-/// Bindings sent before waiting for the broker to catch up.
-const BINDINGS_PER_CALL: u32 = 1000;
+pub const CHANNEL: u16 = 1;
+/// Requests that may be waiting to be sent, before waiting for the broker to catch up.
+const PIPELINE_BYTES_MAX: usize = 64 << 10;
 
 pub struct Topology<'a> {
     plan: &'a Plan,
@@ -47,6 +47,7 @@ impl<'a> Topology<'a> {
             for name in &plan.queues {
                 topology.add_queue(link, name).await?;
             }
+            catch_up(link).await?;
         }
         Ok(topology)
     }
@@ -54,13 +55,15 @@ impl<'a> Topology<'a> {
     /// The queues of the `index`th consumer. Those that are its own are declared on its link.
     pub async fn queues_of(&mut self, link: &mut Connection, index: usize) -> Result<Vec<String>> {
         if self.plan.queues.is_empty() {
-            return Ok(vec![self.add_queue(link, "").await?]);
+            let name = self.add_queue(link, "").await?;
+            return catch_up(link).await.map(|()| vec![name]);
         }
         let names = self.plan.queues_of(index);
         if self.plan.flags.exclusive {
             for name in &names {
                 self.add_queue(link, name).await?;
             }
+            catch_up(link).await?;
         }
         Ok(names.into_iter().map(String::from).collect())
     }
@@ -85,23 +88,21 @@ impl<'a> Topology<'a> {
                     FieldTable::default(),
                 )
             };
-            if (count - 1 - number).is_multiple_of(BINDINGS_PER_CALL) {
-                link.call(CHANNEL, self.bind(queue, &key, arguments, false)?)
-                    .await?;
-            } else {
-                link.send(CHANNEL, self.bind(queue, &key, arguments, true)?)?;
-            }
+            pipeline(link, self.bind(queue, &key, arguments)?).await?;
         }
-        Ok(())
+        catch_up(link).await
     }
 
-    /// The auto-delete queues that the broker will not delete, since polling subscribes to none.
+    /// The queues to delete at the end. Polling subscribes to none, so the broker will not delete
+    /// those that are auto-delete.
     pub fn leftovers(self) -> Vec<String> {
         let flags = &self.plan.flags;
-        let left = flags.polling && flags.auto_delete && !flags.exclusive;
+        let polled = flags.polling && flags.auto_delete && !flags.exclusive;
         self.queues
             .into_iter()
-            .filter_map(|(name, declared)| (left && declared).then_some(name))
+            .filter_map(|(name, declared)| {
+                (flags.delete_queues || polled && declared).then_some(name)
+            })
             .collect()
     }
 
@@ -110,7 +111,7 @@ impl<'a> Topology<'a> {
         // RabbitMQ from 4.3 refuses a queue that is neither durable nor exclusive.
         let refuses_transient = link.server.rabbitmq_version() >= Some((4, 3));
         let durable = plan.persistent || refuses_transient && !flags.exclusive;
-        let declare = |passive| {
+        let declare = |passive, nowait| {
             Ok::<_, Error>(method!(
                 Queue,
                 queue::Declare {
@@ -119,60 +120,99 @@ impl<'a> Topology<'a> {
                     durable,
                     exclusive: flags.exclusive,
                     auto_delete: flags.auto_delete,
-                    nowait: false,
+                    nowait,
                     arguments: table(&flags.queue_args)?,
                 }
             ))
         };
-        let found = flags.predeclared && exists(link, declare(true)?).await?;
-        let name = if found {
-            name.to_owned()
-        } else {
-            match link.call(CHANNEL, declare(false)?).await? {
+        let found = flags.predeclared && exists(link, declare(true, false)?).await?;
+        let name = if name.is_empty() {
+            match link.call(CHANNEL, declare(false, false)?).await? {
                 method!(Queue, queue::DeclareOk { queue, .. }) => queue.to_string(),
                 other => return Err(unexpected(&other).into()),
             }
+        } else {
+            if !found {
+                pipeline(link, declare(false, true)?).await?;
+            }
+            name.to_owned()
         };
         if !plan.exchange.is_empty() && !flags.skip_binding_queues && flags.bindings.is_none() {
-            link.call(
-                CHANNEL,
-                self.bind(&name, plan.key_of(&name), FieldTable::default(), false)?,
-            )
-            .await?;
+            let bind = self.bind(&name, plan.key_of(&name), FieldTable::default())?;
+            pipeline(link, bind).await?;
+        }
+        if flags.predeclared {
+            // Or a refusal of these would pass for the answer about the next queue.
+            catch_up(link).await?;
         }
         self.queues.push((name.clone(), !found));
         Ok(name)
     }
 
-    fn bind(
-        &self,
-        queue: &str,
-        key: &str,
-        arguments: FieldTable,
-        nowait: bool,
-    ) -> Result<AMQPClass> {
+    fn bind(&self, queue: &str, key: &str, arguments: FieldTable) -> Result<AMQPClass> {
         Ok(method!(
             Queue,
             queue::Bind {
                 queue: short(queue)?,
                 exchange: short(&self.plan.exchange)?,
                 routing_key: short(key)?,
-                nowait,
+                nowait: true,
                 arguments,
             }
         ))
     }
 }
 
-pub async fn delete(link: &mut Connection, queue: &str) -> Result<()> {
-    let delete = method!(
+pub async fn delete(link: &mut Connection, queues: &[String]) -> Result<()> {
+    for queue in queues {
+        pipeline(link, deletion(queue, true)?).await?;
+    }
+    catch_up(link).await
+}
+
+pub fn deletion(queue: &str, nowait: bool) -> Result<AMQPClass> {
+    Ok(method!(
         Queue,
         queue::Delete {
             queue: short(queue)?,
+            nowait,
             ..Default::default()
         }
-    );
-    Ok(link.call(CHANNEL, delete).await.map(drop)?)
+    ))
+}
+
+pub fn close_channel() -> AMQPClass {
+    method!(
+        Channel,
+        channel::Close {
+            reply_code: REPLY_SUCCESS,
+            ..Default::default()
+        }
+    )
+}
+
+/// Sends a request that asks for no answer. A refusal shows in a later call.
+async fn pipeline(link: &mut Connection, request: AMQPClass) -> Result<()> {
+    link.send(CHANNEL, request)?;
+    if link.output.len() >= PIPELINE_BYTES_MAX {
+        catch_up(link).await?;
+    }
+    Ok(())
+}
+
+/// Waits until the broker has done all that was pipelined, by a request that changes nothing.
+async fn catch_up(link: &mut Connection) -> Result<()> {
+    if !link.output.is_empty() {
+        let no_limit = method!(
+            Basic,
+            basic::Qos {
+                prefetch_count: 0,
+                global: false
+            }
+        );
+        link.call(CHANNEL, no_limit).await?;
+    }
+    Ok(())
 }
 
 async fn exists(link: &mut Connection, declare: AMQPClass) -> Result<bool> {
