@@ -232,7 +232,7 @@ impl Broker {
                 );
             }
         }
-        for key in std::iter::once(envelope.routing_key()).chain(envelope.extra_keys().all()) {
+        for key in envelope.keys() {
             self.check_topic_access(session, Access::Write, last.exchange, key)?;
         }
         self.route(last.exchange, envelope, properties, &mut last.route);

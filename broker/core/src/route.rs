@@ -1,7 +1,7 @@
 //! Following a message from exchange to exchange until it reaches queues.
 
 use rustc_hash::FxHashSet;
-use warren_routing::{ExchangeKind, HashProperty};
+use warren_routing::HashProperty;
 
 use crate::broker::Broker;
 use crate::channel::ChannelId;
@@ -53,7 +53,6 @@ impl Broker {
             reached,
             matches,
         } = &mut self.router;
-        let keys = || std::iter::once(envelope.routing_key()).chain(envelope.extra_keys().all());
         route.queues.clear();
         route.replies.clear();
         route.delays.clear();
@@ -65,7 +64,7 @@ impl Broker {
             let exchange = &self.definitions.exchanges[key];
             let vhost = &self.definitions.vhosts[exchange.vhost];
             if exchange.definition.name.is_empty() {
-                for name in keys().filter_map(|key| str::from_utf8(key).ok()) {
+                for name in envelope.keys().filter_map(|key| str::from_utf8(key).ok()) {
                     match vhost.queues.get(name) {
                         Some(&queue) => route.queues.push(queue),
                         None => {
@@ -88,7 +87,7 @@ impl Broker {
                     continue;
                 }
             }
-            route.is_reusable &= match_bindings(exchange, keys(), properties, matches);
+            route.is_reusable &= match_bindings(exchange, envelope, properties, matches);
             if matches.is_empty() {
                 let alternate = exchange
                     .alternate
@@ -118,9 +117,9 @@ impl Broker {
 }
 
 /// Returns whether the keys alone decided the matches.
-fn match_bindings<'a>(
+fn match_bindings(
     exchange: &Exchange,
-    keys: impl Iterator<Item = &'a [u8]>,
+    envelope: &Envelope<'_>,
     properties: &Properties<'_>,
     matches: &mut Vec<Destination>,
 ) -> bool {
@@ -138,13 +137,10 @@ fn match_bindings<'a>(
         );
         return false;
     }
-    // More keys would only repeat the matches of the first, or spread one message over the ring.
-    let key_count = match bindings.kind() {
-        ExchangeKind::Direct | ExchangeKind::Topic => usize::MAX,
-        _ => 1,
-    };
-    for key in keys.take(key_count) {
-        bindings.route(key, headers, matches);
+    if envelope.extra_keys().is_empty() {
+        bindings.route(envelope.routing_key(), headers, matches);
+    } else {
+        bindings.route_by_any(envelope.keys(), headers, matches);
     }
     !bindings.reads_headers()
 }

@@ -8,7 +8,7 @@ use crate::hops::HopLimit;
 use crate::kind::ExchangeKind;
 use crate::table::{Table, Value};
 use crate::table_ref::TableRef;
-use crate::trie::{ROOT, Trie};
+use crate::trie::{NodeId, ROOT, Trie};
 use crate::{headers, topic};
 
 /// An argument or binding key that the exchange's type cannot use. Clients get these texts after
@@ -224,25 +224,49 @@ impl<D: Destination> Bindings<D> {
             Index::Hash(hash) => return out.extend(hash.route(key, headers)),
         };
         let start = out.len();
-        match self.kind {
-            ExchangeKind::Direct => {
-                if let Some(node) = trie.child(ROOT, key) {
+        if self.kind == ExchangeKind::Headers {
+            headers::route(trie, headers, out);
+        } else if self.hop_limit.as_ref().is_none_or(|it| it.admits(headers)) {
+            self.match_key(trie, key, |node| {
+                out.extend(trie.node(node).destinations.iter())
+            });
+        }
+        if matches!(self.kind, ExchangeKind::Topic | ExchangeKind::Headers) {
+            remove_repeats(out, start);
+        }
+    }
+
+    /// Like [`Self::route`], for a message that has several keys. A binding costs the same however
+    /// many of them match it. Consistent hashing looks only at the first, or it would spread one
+    /// message over the ring.
+    pub fn route_by_any<'a>(
+        &self,
+        keys: impl IntoIterator<Item = &'a [u8]>,
+        headers: TableRef<'_>,
+        out: &mut Vec<D>,
+    ) {
+        let mut keys = keys.into_iter();
+        let (Index::Trie(trie), ExchangeKind::Direct | ExchangeKind::Topic) =
+            (&self.index, self.kind)
+        else {
+            return self.route(keys.next().unwrap_or_default(), headers, out);
+        };
+        let (start, mut matched) = (out.len(), HashSet::default());
+        for key in keys {
+            self.match_key(trie, key, |node| {
+                if matched.insert(node) {
                     out.extend(trie.node(node).destinations.iter());
                 }
-            }
-            ExchangeKind::Topic => {
-                topic::route(trie, key, out);
-                remove_repeats(out, start);
-            }
-            ExchangeKind::Headers => {
-                headers::route(trie, headers, out);
-                remove_repeats(out, start);
-            }
-            _ if self
-                .hop_limit
-                .as_ref()
-                .is_some_and(|it| !it.admits(headers)) => {}
-            _ => out.extend(trie.node(ROOT).destinations.iter()),
+            });
+        }
+        remove_repeats(out, start);
+    }
+
+    fn match_key(&self, trie: &Trie<D>, key: &[u8], mut visit: impl FnMut(NodeId)) {
+        match self.kind {
+            ExchangeKind::Direct => trie.child(ROOT, key).into_iter().for_each(visit),
+            ExchangeKind::Topic => topic::route(trie, key, visit),
+            _ => visit(ROOT),
         }
     }
 }

@@ -36,7 +36,8 @@ pub(crate) fn path(pattern: &[u8]) -> Vec<Vec<u8>> {
     path
 }
 
-pub(crate) fn route<D: Destination>(trie: &Trie<D>, key: &[u8], out: &mut Vec<D>) {
+/// Visits each node whose pattern matches `key`.
+pub(crate) fn route<D: Destination>(trie: &Trie<D>, key: &[u8], mut visit: impl FnMut(NodeId)) {
     STATES.with_borrow_mut(|(current, next)| {
         current.clear();
         enter(trie, ROOT, current);
@@ -61,9 +62,7 @@ pub(crate) fn route<D: Destination>(trie: &Trie<D>, key: &[u8], out: &mut Vec<D>
             next.dedup();
             mem::swap(current, next);
         }
-        for state in current.iter() {
-            out.extend(trie.node(state.node).destinations.iter());
-        }
+        current.iter().for_each(|state| visit(state.node));
     });
 }
 

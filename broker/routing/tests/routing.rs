@@ -141,6 +141,13 @@ proptest! {
             let expected: BTreeSet<_> = matching.map(|binding| binding.0).collect();
             prop_assert_eq!(route(&bindings, key, headers), Vec::from_iter(expected));
         }
+
+        let keys = messages.iter().take(4).map(|(key, _)| key);
+        let apart: BTreeSet<_> = keys.clone().flat_map(|key| route(&bindings, key, NONE)).collect();
+        let mut together = Vec::new();
+        bindings.route_by_any(keys.map(String::as_bytes), TableRef::EMPTY, &mut together);
+        together.sort_unstable();
+        prop_assert_eq!(together, Vec::from_iter(apart));
     }
 
     #[test]

@@ -95,6 +95,11 @@ impl<'a> Envelope<'a> {
         &self.address[2 + usize::from(self.address[0])..]
     }
 
+    /// That key, and those of the `CC` and `BCC` headers.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        std::iter::once(self.routing_key()).chain(self.extra_keys.all())
+    }
+
     /// The property flags and list of an AMQP 0-9-1 content header.
     #[inline]
     pub fn properties(&self) -> &'a [u8] {
