@@ -57,6 +57,9 @@ pub(super) struct Capabilities {
     pub blocked: bool,
     pub cancel_notify: bool,
     authentication_failure_close: bool,
+    /// aio-pika has come to rely on the time that RabbitMQ takes to close a connection. Given its
+    /// answer at once, it takes the close for a failure and logs errors.
+    pub needs_slow_close: bool,
 }
 
 impl Capabilities {
@@ -66,7 +69,10 @@ impl Capabilities {
             .get("capabilities")
             .and_then(AMQPValue::as_field_table);
         let has = |name| table.and_then(|table| table.inner().get(name)?.as_bool()) == Some(true);
+        let product = client_properties.inner().get("product");
+        let product = product.and_then(AMQPValue::as_long_string);
         Self {
+            needs_slow_close: product.is_some_and(|name| name.as_bytes() == b"aiormq"),
             blocked: has("connection.blocked"),
             cancel_notify: has("consumer_cancel_notify"),
             authentication_failure_close: has("authentication_failure_close"),

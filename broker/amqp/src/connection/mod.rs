@@ -32,8 +32,7 @@ use publish::BodyFrame;
 
 /// How long a client has to take the last of its output and answer a close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
-/// RabbitMQ takes about this long to close a connection, and clients have come to rely on it.
-/// Given its answer at once, aio-pika takes the close for a failure and logs errors.
+/// How long the answer to a close is put off, for a client that needs it to be.
 const CLOSE_OK_DELAY: Duration = Duration::from_millis(2);
 
 /// The other end of a connection.
@@ -297,7 +296,8 @@ impl Connection {
                 // The client hangs up. If the broker did, some clients would report that as an error.
                 self.enter_closing_state(broker, State::Closing);
                 broker.hold_output_until_synced(self.id);
-                self.close_ok_at = Some(self.now + CLOSE_OK_DELAY);
+                let delay = self.capabilities.needs_slow_close.then_some(CLOSE_OK_DELAY);
+                self.close_ok_at = Some(self.now + delay.unwrap_or_default());
             }
             (AMQPClass::Connection(method), State::Opening(_)) => {
                 self.shake_hands(broker, method)?
