@@ -82,6 +82,7 @@ pub struct Bindings<D> {
     bindings: HashSet<Binding<D>>,
     index: Index<D>,
     hop_limit: Option<Box<HopLimit>>,
+    argument_names: headers::Names,
 }
 
 impl<D: Destination> Bindings<D> {
@@ -109,6 +110,7 @@ impl<D: Destination> Bindings<D> {
             hop_limit: hop_limit.transpose()?,
             bindings: HashSet::default(),
             index,
+            argument_names: headers::Names::default(),
         })
     }
 
@@ -150,6 +152,7 @@ impl<D: Destination> Bindings<D> {
                 hash.add(consistent_hash::weight(key)?, destination, destination_name);
             }
         }
+        self.argument_names.add(arguments);
         Ok(self.bindings.insert(binding))
     }
 
@@ -160,6 +163,7 @@ impl<D: Destination> Bindings<D> {
         if !self.bindings.remove(&binding) {
             return false;
         }
+        self.argument_names.remove(arguments);
         match &mut self.index {
             Index::Trie(trie) => {
                 for path in trie_paths(self.kind, key, arguments).expect(ACCEPTED) {
@@ -225,7 +229,7 @@ impl<D: Destination> Bindings<D> {
         };
         let start = out.len();
         if self.kind == ExchangeKind::Headers {
-            headers::route(trie, headers, out);
+            headers::route(trie, &self.argument_names, headers, out);
         } else if self.hop_limit.as_ref().is_none_or(|it| it.admits(headers)) {
             self.match_key(trie, key, |node| {
                 out.extend(trie.node(node).destinations.iter())

@@ -3,10 +3,13 @@
 //! A condition, "this header exists" or "this header has this value", is spelt as a byte string.
 //! An `all` binding is one trie path of its sorted conditions, and an `any` binding is a path of
 //! one edge for each. A message follows only the edges that it satisfies, so bindings that fail
-//! cost nothing past the first condition that fails.
+//! cost nothing past the first condition that fails. A header that no binding names costs one
+//! look-up.
 
 use std::cell::RefCell;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use crate::bindings::RoutingError;
 use crate::destinations::Destination;
@@ -26,6 +29,28 @@ struct Scratch {
 
 thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+/// The names in the arguments of an exchange's bindings, with how often each occurs.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Names(HashMap<Box<[u8]>, usize>);
+
+impl Names {
+    pub(crate) fn add(&mut self, arguments: &Table) {
+        for (name, _) in arguments.iter() {
+            *self.0.entry(name.into()).or_default() += 1;
+        }
+    }
+
+    /// Undoes one `add`.
+    pub(crate) fn remove(&mut self, arguments: &Table) {
+        for (name, _) in arguments.iter() {
+            match self.0.get_mut(name) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => drop(self.0.remove(name)),
+            }
+        }
+    }
 }
 
 /// The trie paths of a binding with these arguments.
@@ -64,7 +89,12 @@ pub(crate) fn paths(arguments: &Table) -> Result<Vec<Vec<Vec<u8>>>, RoutingError
     })
 }
 
-pub(crate) fn route<D: Destination>(trie: &Trie<D>, headers: TableRef<'_>, out: &mut Vec<D>) {
+pub(crate) fn route<D: Destination>(
+    trie: &Trie<D>,
+    names: &Names,
+    headers: TableRef<'_>,
+    out: &mut Vec<D>,
+) {
     SCRATCH.with_borrow_mut(|scratch| {
         let Scratch {
             spelling,
@@ -73,7 +103,10 @@ pub(crate) fn route<D: Destination>(trie: &Trie<D>, headers: TableRef<'_>, out: 
         } = scratch;
         spelling.clear();
         satisfied.clear();
-        for (name, value) in headers.iter() {
+        for (name, value) in headers
+            .iter()
+            .filter(|(name, _)| names.0.contains_key(*name))
+        {
             let start = spelling.len();
             spell_name(name, spelling);
             satisfied.push(start..spelling.len());

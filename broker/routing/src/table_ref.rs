@@ -162,10 +162,8 @@ impl<'a> ValueRef<'a> {
         }
     }
 
+    /// Checks a table or an array.
     fn validate(self, depth: usize, depth_max: usize) -> Result<(), TableError> {
-        if !matches!(self.tag, b'F' | b'A') {
-            return Ok(());
-        }
         if depth > depth_max {
             return Err(TableError::TooDeep(depth_max));
         }
@@ -174,21 +172,27 @@ impl<'a> ValueRef<'a> {
             if self.tag == b'F' {
                 take_name(&mut rest)?;
             }
-            take_value(&mut rest)?.validate(depth + 1, depth_max)?;
+            let value = take_value(&mut rest)?;
+            if matches!(value.tag, b'F' | b'A') {
+                value.validate(depth + 1, depth_max)?;
+            }
         }
         Ok(())
     }
 }
 
+#[inline(always)]
 fn take<'a>(rest: &mut &'a [u8], length_bytes: usize) -> Result<&'a [u8], TableError> {
     rest.split_off(..length_bytes).ok_or(TableError::Truncated)
 }
 
+#[inline(always)]
 fn take_name<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], TableError> {
     let length_bytes = take(rest, 1)?[0];
     take(rest, length_bytes.into())
 }
 
+#[inline(always)]
 fn take_value<'a>(rest: &mut &'a [u8]) -> Result<ValueRef<'a>, TableError> {
     let tag = take(rest, 1)?[0];
     let length_bytes = match tag {
