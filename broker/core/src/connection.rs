@@ -12,7 +12,7 @@ use crate::broker::{Broker, Clock, Waiter};
 use crate::channel::ChannelId;
 use crate::operator::Introduction;
 use crate::output::{Outgoing, Output};
-use crate::queue::{QueueKey, Stalled};
+use crate::queue::{QueueKey, Room, Stalled};
 use crate::session::Session;
 use crate::statistics::{Tally, Wire};
 
@@ -97,9 +97,8 @@ impl Broker {
         let connection = &mut self.connections[id];
         // The task is running, and will see its own output without being woken.
         connection.bell.has_rung = true;
-        if !connection.stalled.is_empty() && connection.output.has_room_for_delivery() {
-            let stalled = mem::take(&mut connection.stalled);
-            self.resume_consumers(stalled);
+        if !connection.stalled.is_empty() {
+            self.offer_room(Room::Output(id));
         }
     }
 

@@ -167,6 +167,61 @@ fn queues_that_share_a_connection_take_turns_at_its_output() {
 }
 
 #[test]
+fn many_queues_share_one_prefetch_in_turn_and_none_of_it_goes_unused() {
+    const QUEUES: u8 = 40;
+    let mut world = World::new(0);
+    let client = world.connect();
+    world.call(
+        client,
+        method!(
+            Basic,
+            basic::Qos {
+                prefetch_count: 1,
+                global: true
+            }
+        ),
+    );
+    world.call(client, declare("first", &[]));
+    world.send_bytes(client, persistent("first", b"fills the prefetch"));
+    world.send(
+        client,
+        method!(
+            Basic,
+            basic::Consume {
+                queue: "first".into()
+            }
+        ),
+    );
+    // Every other queue is empty, and has to pass the room on.
+    for number in 0..2 * QUEUES {
+        let name = number.to_string();
+        world.send(client, declare(&name, &[]));
+        for _ in 0..3 * (number % 2) {
+            world.send_bytes(client, persistent(&name, &[number / 2]));
+        }
+        world.send(
+            client,
+            method!(Basic, basic::Consume { queue: name.into() }),
+        );
+    }
+    world.settle();
+    assert_eq!(world.bodies(client).len(), 1);
+
+    let mut served = Vec::new();
+    for tag in 1..=3 * u64::from(QUEUES) {
+        world.send(client, method!(Basic, basic::Ack { delivery_tag: tag }));
+        world.settle();
+        let bodies = world.bodies(client);
+        assert_eq!(bodies.len(), 1, "after ack {tag}");
+        served.push(bodies[0][0]);
+    }
+    for round in served.chunks_mut(QUEUES.into()).take(2) {
+        round.sort_unstable();
+        assert_eq!(round, Vec::from_iter(0..QUEUES));
+    }
+}
+
+#[test]
 fn refusals_among_many_full_queues_come_to_an_end() {
     let mut world = World::new(0);
     let client = world.connect();

@@ -22,7 +22,7 @@ use crate::broker::Broker;
 use crate::encoder::{Encoder, Notice};
 use crate::error::{BrokerError, refuse};
 use crate::publish::LastRoute;
-use crate::queue::{ConsumerId, ReplyConsumer, Stalled};
+use crate::queue::{ConsumerId, ReplyConsumer, Room, Stalled};
 use crate::session::Session;
 use crate::statistics::{Flow, Tally};
 
@@ -175,10 +175,8 @@ impl Broker {
 
     #[inline]
     fn resume_channel(&mut self, id: ChannelId) {
-        let channel = &mut self.channels[id];
-        if !channel.stalled.is_empty() && !channel.shared_prefetch.is_full() {
-            let stalled = mem::take(&mut channel.stalled);
-            self.resume_consumers(stalled);
+        if !self.channels[id].stalled.is_empty() {
+            self.offer_room(Room::Prefetch(id));
         }
     }
 }

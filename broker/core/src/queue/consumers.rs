@@ -5,7 +5,7 @@ use std::mem;
 use warren_access::Access;
 use warren_routing::Table;
 
-use super::{QueueKey, REPLY_QUEUE, Stalled};
+use super::{QueueKey, REPLY_QUEUE};
 use crate::broker::Broker;
 use crate::channel::{ChannelId, Prefetch};
 use crate::definitions::Arguments;
@@ -191,16 +191,7 @@ impl Broker {
         }
     }
 
-    /// Resumes consumers that waited for the same room.
-    pub(crate) fn resume_consumers(&mut self, Stalled { mut ids, .. }: Stalled) {
-        ids.retain(|&id| self.consumers.contains_key(id));
-        // The first may take all of it, and then all stall again in the same order.
-        for &id in ids.iter().skip(1).chain(ids.first()) {
-            self.resume_consumer(id);
-        }
-    }
-
-    fn resume_consumer(&mut self, id: ConsumerId) {
+    pub(super) fn resume_consumer(&mut self, id: ConsumerId) {
         let consumer = &mut self.consumers[id];
         let queue = &mut self.queues[consumer.queue];
         consumer.standing = Standing::InRotation;

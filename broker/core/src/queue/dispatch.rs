@@ -199,11 +199,11 @@ impl Broker {
                 break Standing::AtPrefetch;
             }
             if !consumer.auto_ack && channel.shared_prefetch.is_full() {
-                channel.stalled.ids.push(id);
+                channel.stalled.push(id);
                 break Standing::Stalled;
             }
             if !connection.output.has_room_for_delivery() {
-                connection.stalled.ids.push(id);
+                connection.stalled.push(id);
                 break Standing::Stalled;
             }
             let Fetch::Ready(message) =

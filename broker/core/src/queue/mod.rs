@@ -10,6 +10,7 @@ mod returns;
 mod rotation;
 mod schedule;
 mod settings;
+mod stalled;
 mod view;
 
 use std::collections::BTreeMap;
@@ -27,10 +28,10 @@ pub use dispatch::Fetched;
 pub(crate) use reply::{REPLY_QUEUE, ReplyConsumer, is_reply_name};
 pub(crate) use returns::Return;
 use rotation::Rotation;
-pub(crate) use rotation::Stalled;
 use schedule::Slot;
 pub(crate) use schedule::{BYTES_PER_UNIT, MOVE_UNITS, Schedule, Step};
 pub(crate) use settings::{Overflow, Settings};
+pub(crate) use stalled::{Room, Stalled};
 pub use view::{ConsumerView, QueueView};
 
 use crate::broker::Broker;

@@ -1,4 +1,4 @@
-//! Whose turn it is to get a message, and who waits for room to take one.
+//! Whose turn it is to get a message.
 //!
 //! Finding a consumer in these lists takes time in proportion to their length, and a connection may
 //! end a great many at once. So one that has ended stays listed until its turn comes, or until the
@@ -10,30 +10,7 @@ use slotmap::SlotMap;
 
 use super::{Consumer, ConsumerId};
 
-type Consumers = SlotMap<ConsumerId, Consumer>;
-
-/// Consumers that wait for the same room.
-#[derive(Default)]
-pub(crate) struct Stalled {
-    pub(super) ids: Vec<ConsumerId>,
-    ended_count: usize,
-}
-
-impl Stalled {
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.ids.is_empty()
-    }
-
-    /// Notes that a consumer which may be listed has ended.
-    pub(super) fn note_end(&mut self, consumers: &Consumers) {
-        self.ended_count += 1;
-        if 2 * self.ended_count > self.ids.len() {
-            self.ids.retain(|&id| consumers.contains_key(id));
-            self.ended_count = 0;
-        }
-    }
-}
+pub(super) type Consumers = SlotMap<ConsumerId, Consumer>;
 
 /// Consumers take turns within the highest priority that has any.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-use super::QueueKey;
+use super::{QueueKey, Room};
 use crate::broker::Broker;
 
 /// Work is counted in units of about one delivery of a small message.
@@ -63,6 +63,8 @@ pub(crate) struct Schedule {
     touched: VecDeque<QueueKey>,
     backlog: VecDeque<QueueKey>,
     timers: BTreeSet<(Duration, QueueKey)>,
+    /// Room that is offered to more consumers once the touched queues have been tended.
+    pub(super) offers: VecDeque<Room>,
     /// Queues whose dead letters or retries wait for the store's credit.
     pub(super) awaiting_credit: FxHashSet<QueueKey>,
 }
@@ -111,10 +113,15 @@ impl Broker {
 
     pub(crate) fn run_touched_queues(&mut self) {
         let mut spent_units = 0;
-        while spent_units < ROUND_UNITS
-            && let Some(key) = self.schedule.touched.pop_front()
-        {
-            spent_units += self.tend(key);
+        while spent_units < ROUND_UNITS {
+            if let Some(key) = self.schedule.touched.pop_front() {
+                spent_units += self.tend(key);
+            } else if let Some(room) = self.schedule.offers.pop_front() {
+                self.renew_offer(room);
+                spent_units += 1;
+            } else {
+                break;
+            }
         }
         self.schedule.backlog.append(&mut self.schedule.touched);
     }
@@ -131,7 +138,9 @@ impl Broker {
         if !self.schedule.awaiting_credit.is_empty() && self.has_credit() {
             self.touch_awaiting_credit();
         }
-        let had_work = !self.schedule.touched.is_empty() || !self.schedule.backlog.is_empty();
+        let had_work = !self.schedule.touched.is_empty()
+            || !self.schedule.backlog.is_empty()
+            || !self.schedule.offers.is_empty();
         let mut spent_units = 0;
         for _ in 0..self.schedule.backlog.len() {
             if spent_units < ROUND_UNITS
