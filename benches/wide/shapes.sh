@@ -13,9 +13,12 @@ tls 1024 bytes
 headers 20 headers
 topic 10000 bindings
 headers-exchange 1000 bindings
+headers-routed 20 headers, to 1000 bindings
 cc 100 keys, to 100 queues
 fanout 1000 queues
 consumers 100 on one queue
+queues 100 on one channel
+shared-prefetch 100 queues on one channel
 priority 10 levels
 ttl 256 bytes
 expiry 10 ms to live
@@ -61,9 +64,12 @@ shape() {
     headers) measure received "$durable $flowing --headers $n" ;;
     topic) measure received "$flowing -t topic --bindings $n" ;;
     headers-exchange) measure received "$flowing -t headers --bindings $n" ;;
+    headers-routed) measure received "$flowing -t headers --bindings 1000 --headers $n" ;;
     cc) measure received "-c 10 -q 1000 -t topic -k # --cc $n $(pattern 100)" ;;
     fanout) measure received "$durable -c 10 -q 100 -t fanout -y 10 $(pattern "$n") -z 5" ;;
     consumers) measure received "$durable -u wide -c 1000 -q 10 -y $n" ;;
+    queues) measure received "$durable -c 1000 -q 100 $(pattern "$n")" ;;
+    shared-prefetch) measure received "$durable -c 1000 -Q 100 $(pattern "$n")" ;;
     priority)
       measure received "$durable $flowing -qa x-max-priority=$((n - 1)) --priority 0-$((n - 1))"
       ;;

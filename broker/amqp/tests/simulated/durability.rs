@@ -136,6 +136,24 @@ fn answered_close_means_that_acks_survive_a_power_cut() {
 }
 
 #[test]
+fn close_is_answered_at_once_except_to_the_client_that_needs_a_pause() {
+    for (product, is_prompt) in [("any", true), ("aiormq", false)] {
+        let mut world = World::new(0);
+        let client = world.start_connecting_as(product);
+        world.settle();
+        world.methods(client);
+        let close = method!(Connection, connection::Close {});
+        world.send_bytes(client, encode([AMQPFrame::Method(0, close)]));
+        world.run_without_disk();
+        let mut answers = world.methods(client);
+        assert_eq!(answers.len(), usize::from(is_prompt), "{product}");
+        world.wait(Duration::from_millis(10));
+        answers.extend(world.methods(client));
+        assert_eq!(answers, [method!(Connection, connection::CloseOk {})]);
+    }
+}
+
+#[test]
 fn failed_write_nacks_what_is_unconfirmed_and_promises_nothing() {
     let mut world = World::new(0);
     let (publisher, declarer) = (world.connect(), world.connect());

@@ -197,6 +197,10 @@ impl World {
 
     /// A client that has sent all that it takes for that.
     pub fn start_connecting(&mut self) -> Client {
+        self.start_connecting_as("test")
+    }
+
+    pub fn start_connecting_as(&mut self, product: &str) -> Client {
         let (woken, config) = (Arc::new(Flag::default()), Arc::new(Config::default()));
         let peer = Peer {
             local_address: ([127, 0, 0, 1], 5672).into(),
@@ -223,6 +227,7 @@ impl World {
         let (mut capabilities, mut properties) = (FieldTable::default(), FieldTable::default());
         capabilities.insert("connection.blocked".into(), AMQPValue::Boolean(true));
         properties.insert("capabilities".into(), AMQPValue::FieldTable(capabilities));
+        properties.insert("product".into(), text(product));
         let handshake = [
             method!(
                 Connection,
