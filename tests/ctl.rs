@@ -286,7 +286,8 @@ fn every_column_on_offer_has_a_value() -> Outcome {
     channel.prefetch(1, false)?;
     let _consumer = channel.consume_with("q", "exclusive", NONE)?;
     channel.publish("", "q", "taken")?;
-    channel.publish("", "q", "ready")?;
+    let stamped = persistent().with_timestamp(1).finish();
+    channel.publish_with("", "q", stamped, "ready")?;
     channel.sync()?;
 
     for kind in "queues exchanges bindings consumers connections channels vhosts".split(' ') {
@@ -376,6 +377,7 @@ fn backup_and_exported_definitions_start_other_brokers() -> Outcome {
     ctl(&broker, "add_user app secret");
     ctl(&broker, "backup copy");
     assert_fails(&broker, "backup copy", 69, "already holds a store");
+    broker.write("all.json", "an earlier file that anyone may read");
     ctl(&broker, "export_definitions all.json");
     let export = broker.path("all.json");
     assert_eq!(
@@ -475,4 +477,70 @@ fn https_needs_a_trusted_certificate() {
 #[test]
 fn completions_know_the_verbs() {
     assert!(ctl(&Broker::new(""), "completions bash").contains("list_queues"));
+}
+
+#[test]
+fn shutdown_returns_once_the_data_directory_is_free() -> Outcome {
+    let (mut broker, channel) = start();
+    channel.queue("q", NONE)?;
+    channel.fill("q", ["kept"])?;
+    let url = format!("http://127.0.0.1:{}", broker.ports_for("HTTP")[0]);
+    assert_fails(&broker, &format!("shutdown --url {url}"), 77, "ctl.sock");
+
+    ctl(&broker, "shutdown");
+    assert!(broker.log().contains("stopped"));
+    assert!(broker.wait().success());
+    assert_fails(&broker, "stop", 69, "cannot reach");
+    ctl(&broker, "stop --idempotent");
+    broker.launch();
+    assert_eq!(broker.channel().drain("q")?, ["kept"]);
+    Ok(())
+}
+
+#[test]
+fn log_level_changes_while_the_broker_runs() {
+    let broker = Broker::start("log.connection.level = none");
+    assert_fails(&broker, "set_log_level loud", 69, "Try one of debug");
+    ctl(&broker, "set_log_level error");
+    ctl(&broker, "add_vhost unheard");
+    ctl(&broker, "set_log_level info");
+    broker.channel();
+    broker.wait_for_log("opened a connection");
+    assert!(!broker.log().contains("unheard"));
+    ctl(&broker, "rotate_logs");
+    broker.wait_for_log("reopened the log");
+}
+
+#[test]
+fn hash_is_made_without_a_broker_and_logs_in() {
+    let mut broker = Broker::new("");
+    let said = ctl(&broker, "hash_password hunter2");
+    assert!(!said.contains("hunter2"));
+    broker.launch();
+    let hash = said.lines().last().unwrap();
+    ctl(
+        &broker,
+        &format!("add_user --pre-hashed-password u '{hash}'"),
+    );
+    ctl(&broker, "authenticate_user u hunter2");
+}
+
+#[test]
+fn vhost_is_protected_and_freed() {
+    let broker = Broker::start("");
+    ctl(&broker, "enable_vhost_deletion_protection /");
+    ctl(&broker, "set_vhost_tags / a");
+    assert_eq!(
+        ctl(&broker, "-s list_vhosts protected_from_deletion"),
+        "true\n"
+    );
+    assert_fails(&broker, "delete_vhost /", 65, "protected from deletion");
+    ctl(&broker, "disable_vhost_deletion_protection /");
+    ctl(&broker, "delete_vhost /");
+    assert_fails(
+        &broker,
+        "enable_vhost_deletion_protection /",
+        69,
+        "does not exist",
+    );
 }

@@ -69,7 +69,7 @@ fn channel_that_sits_on_a_delivery_is_closed_and_the_message_returns() -> Outcom
     let timeout = || json!({"x-consumer-timeout": 100});
     for (config, on_queue, on_consumer) in [
         ("consumer_timeout = 100", NONE, NONE),
-        ("consumer_timeout = 3600000", timeout(), NONE),
+        ("consumer_timeout = 31622400000", timeout(), NONE),
         ("", json!({"x-consumer-timeout": 3_600_000}), timeout()),
     ] {
         let (broker, channel) = start_with(config);

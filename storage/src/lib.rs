@@ -57,7 +57,7 @@ pub use message::{Content, Due, Fetch, Head, MESSAGE_BYTES_MAX, Message, NewMess
 pub use options::{Options, Watermark};
 pub use queue::Mode;
 pub use status::{Alarms, Damage, Depth, Event, Paging, Statistics};
-pub use store::{BackupProgress, Cursor, Store};
+pub use store::{BackupProgress, Cursor, Portion, Store};
 
 /// The version of the files that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u16 = 1;

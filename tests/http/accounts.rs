@@ -147,3 +147,35 @@ fn connection_is_described_and_closed_with_a_reason() -> Outcome {
     http.delete(&path).expect(404);
     Ok(())
 }
+
+#[test]
+fn protected_vhost_cannot_be_deleted_whatever_else_is_said_about_it() {
+    let mut broker = Broker::start("");
+    let http = broker.http();
+    let protected = json!({"name": "v", "metadata": {"protected_from_deletion": true}});
+    let described = json!({"name": "v", "description": "Shop"});
+    for vhost in [&protected, &described] {
+        (http.post("/definitions", json!({"vhosts": [vhost]}))).expect(204);
+    }
+    http.put("/vhosts/v", json!({"tags": "a"})).expect(204);
+
+    broker.crash();
+    let http = broker.http();
+    http.delete("/vhosts/v").expect_refusal(412, "protected");
+    let expected = json!({"protected_from_deletion": true, "description": "Shop", "tags": ["a"]});
+    assert_has(&http.get("/vhosts/v"), expected);
+    assert_has(&http.get("/definitions")["vhosts"][1], protected);
+    http.delete("/vhosts/v/deletion/protection").expect(204);
+    http.delete("/vhosts/v").expect(204);
+    http.post("/vhosts/v/deletion/protection", NONE).expect(404);
+}
+
+#[test]
+fn log_says_who_changed_what_and_shows_no_secret() {
+    let broker = Broker::start("");
+    broker.http().get("/auth/hash_password/hunter2");
+    let user = json!({"password": "hunter2"});
+    broker.http().put("/users/a%0Ab", user).expect(201);
+    broker.wait_for_log("PUT /api/users/a%0Ab by user \"guest\"");
+    assert!(!broker.log().contains("hunter2"));
+}

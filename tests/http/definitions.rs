@@ -120,3 +120,49 @@ fn bad_entry_is_named_and_nothing_is_applied() -> Outcome {
     assert_eq!(broker.http().get("/definitions"), before);
     Ok(())
 }
+
+#[test]
+fn form_with_a_file_is_imported_and_a_download_is_named() {
+    let broker = Broker::start("");
+    let http = broker.http();
+    let form = http.with_header("Content-Type", "multipart/form-data; boundary=edge");
+    let send = |field: &str| {
+        let head = format!("Content-Disposition: form-data; name=\"{field}\"; filename=\"a\"");
+        let body = format!("--edge\r\n{head}\r\n\r\n{}\r\n--edge--\r\n", shop());
+        form.send("POST /api/definitions", &body)
+    };
+    send("other").expect_refusal(400, "called file");
+    send("file").expect(204);
+    http.get("/queues/shop/q");
+    let head = http
+        .call("GET", "/definitions?download=a%22%0A.json", NONE)
+        .head;
+    assert!(head.contains("filename=\"a__.json\""), "{head}");
+}
+
+#[test]
+fn queue_limit_holds_for_an_import_unless_that_replaces_it() {
+    let broker = Broker::start("");
+    let http = broker.http();
+    http.post("/definitions", shop()).expect(204);
+    let queues = Json::from_iter((0..40).map(|it| json!({"name": format!("q{it}")})));
+    let mut file = json!({"queues": queues});
+    (http.post("/definitions/shop", file.clone())).expect_refusal(400, "queues[8]: cannot declare");
+    file["parameters"] = shop()["parameters"].take();
+    file["parameters"][0]["value"]["max-queues"] = 50.into();
+    http.post("/definitions/shop", file).expect(204);
+    assert_eq!(http.get("/overview")["object_totals"]["queues"], 41);
+}
+
+#[test]
+fn directory_of_files_is_loaded_by_name() {
+    let mut broker = Broker::new("load_definitions = {dir}/all");
+    std::fs::create_dir(broker.path("all")).unwrap();
+    assert!(broker.refusal().contains("no *.json file"));
+    broker.write("all/1.json", shop().to_string());
+    let queues = json!({"queues": [{"vhost": "shop", "name": "later"}]});
+    broker.write("all/2.json", queues.to_string());
+    broker.write("all/notes.txt", "not JSON");
+    broker.launch();
+    broker.http_as("app", "test12").get("/queues/shop/later");
+}

@@ -147,3 +147,59 @@ fn limits_set_over_http_hold_for_clients() {
     http.delete(path).expect(204);
     broker.raw();
 }
+
+#[test]
+fn policy_is_answered_once_it_has_reached_every_queue() {
+    let broker = Broker::start("");
+    let http = broker.http();
+    let queues = Json::from_iter((0..3000).map(|it| json!({"name": format!("q{it}")})));
+    (http.post("/definitions/%2F", json!({"queues": queues}))).expect(204);
+    let policy = json!({"pattern": "", "definition": {"max-length": 5}});
+    http.put("/policies/%2F/p", policy).expect(201);
+    assert_eq!(http.get("/queues/%2F/q0")["policy"], "p");
+    assert_eq!(
+        http.column("/queues", "policy"),
+        Json::from(vec!["p"; 3000])
+    );
+}
+
+#[test]
+fn requests_that_would_do_harm_or_nothing_are_refused() {
+    let broker = Broker::start("");
+    let http = broker.http();
+    let columns = format!("/queues?columns={}", "a,".repeat(300));
+    (http.call("GET", &columns, NONE)).expect_refusal(400, "at most 256 columns");
+    let limits = json!({"value": {"max-queues": 1}});
+    (http.put("/parameters/vhost-limits/%2F/other", limits)).expect_refusal(400, "called limits");
+    let headers = json!({"headers": {"big": "x".repeat(200_000)}});
+    let message = json!({"routing_key": "", "payload": "", "properties": headers});
+    (http.post("/exchanges/%2F/amq.fanout/publish", message)).expect_refusal(400, "fit a frame");
+}
+
+#[test]
+fn certificates_are_reported_once_they_expire_within_the_time_given() {
+    let mut broker = Broker::new(
+        "listeners.ssl.default = 127.0.0.1:0\nssl_options.certfile = {dir}/own.pem\n\
+         ssl_options.keyfile = {dir}/own.key",
+    );
+    let (key, mut fields) = (
+        rcgen::KeyPair::generate().unwrap(),
+        rcgen::CertificateParams::default(),
+    );
+    fields.not_after = rcgen::date_time_ymd(2200, 1, 2);
+    broker.write("own.pem", fields.self_signed(&key).unwrap().pem());
+    broker.write("own.key", key.serialize_pem());
+    broker.launch();
+
+    let check = |within: &str| {
+        let path = format!("/health/checks/certificate-expiration/{within}");
+        broker.http().call("GET", &path, NONE)
+    };
+    check("4/weeks").expect(200);
+    check("4/hours").expect(400);
+    let expired = json!([{
+        "protocol": "amqp/ssl", "port": broker.ports[1],
+        "certfile_expires_on": ["2200-01-02T00:00:00Z"],
+    }]);
+    assert_has(&check("200/years").expect(503)["expired"], expired);
+}

@@ -81,3 +81,83 @@ fn rates_have_history() -> Outcome {
     assert!(["io_uring", "plain"].contains(&storage["io"].as_str().unwrap()));
     Ok(())
 }
+
+#[test]
+fn detailed_rates_say_where_messages_come_from_and_go_to() -> Outcome {
+    for mode in ["basic", "detailed"] {
+        let (broker, channel) = start_with(&format!("management.rates_mode = {mode}"));
+        let http = broker.http();
+        channel.bound_queue("q", "amq.fanout", "")?;
+        channel.fill("q", ["a", "b"])?;
+        channel.publish("amq.fanout", "", "c")?;
+        channel.ack(channel.get("q")?.tag)?;
+        channel.consume("q")?.next_bodies(2);
+
+        let name = &http.column("/channels", "name")[0];
+        let (queue, by) = (json!({"vhost": "/", "name": "q"}), json!({"name": name}));
+        let delivered = json!({"get": 1, "deliver": 2, "ack": 1});
+        let published = json!([
+            {"exchange": {"name": ""}, "stats": {"publish": 2}},
+            {"exchange": {"name": "amq.fanout"}, "stats": {"publish": 1}},
+        ]);
+        let (channel, exchange) = (
+            format!("/channels/{}", segment(name)),
+            "/exchanges/%2F/amq.fanout",
+        );
+        for (path, field, expected) in [
+            ("/queues/%2F/q", "incoming", published.clone()),
+            (
+                "/queues/%2F/q",
+                "deliveries",
+                json!([{"channel_details": by, "stats": delivered}]),
+            ),
+            (
+                exchange,
+                "incoming",
+                json!([{"channel_details": by, "stats": {"publish": 1}}]),
+            ),
+            (
+                exchange,
+                "outgoing",
+                json!([{"queue": queue, "stats": {"publish": 1}}]),
+            ),
+            (&channel, "publishes", published),
+            (
+                &channel,
+                "deliveries",
+                json!([{"queue": queue, "stats": delivered}]),
+            ),
+        ] {
+            let expected = if mode == "basic" { json!([]) } else { expected };
+            assert_has(&http.get(path)[field], expected);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn queue_tells_what_is_persistent_and_the_timestamp_of_a_head_on_disk() -> Outcome {
+    let (mut broker, channel) = start();
+    channel.queue("q", NONE)?;
+    let stamped = persistent().with_timestamp(1234).finish();
+    channel.publish_with("", "q", stamped, "first")?;
+    channel.publish_with("", "q", Properties::default(), "fleeting")?;
+    channel.wait_for_depth("q", 2);
+    let expected = json!({
+        "messages_persistent": 1, "message_bytes_persistent": 5, "message_bytes_ram": 13,
+        "head_message_timestamp": 1234, "consumer_capacity": 0.0,
+    });
+    assert_has(&broker.http().get("/queues/%2F/q"), expected);
+
+    let channel = broker.restart();
+    let (http, field) = (broker.http(), "head_message_timestamp");
+    assert_eq!(
+        http.column(&format!("/queues?columns={field}"), field),
+        json!([1234])
+    );
+    let _consumer = channel.consume("q")?;
+    wait_until("the consumer has had room", || {
+        http.get("/queues/%2F/q")["consumer_capacity"].as_f64() > Some(0.0)
+    });
+    Ok(())
+}

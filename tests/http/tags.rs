@@ -28,6 +28,10 @@ monitoring 200 GET /nodes/NODE/memory
 monitoring 200 GET /storage
 monitoring 200 GET /watermarks
 administrator 204 PUT /watermarks {"disk_free_limit": {"absolute": "1MB"}}
+administrator 204 PUT /log/level {"level": "info"}
+administrator 204 POST /log/reopen
+administrator 403 POST /stop
+administrator 200 GET /all-configuration
 administrator 200 GET /definitions
 administrator 200 GET /definitions/%2F
 administrator 204 POST /definitions {"queues": []}
@@ -40,6 +44,8 @@ management 200 GET /health/checks/is-in-service
 management 200 GET /health/checks/ready-to-serve-clients
 management 200 GET /health/checks/node-is-quorum-critical
 management 200 GET /health/checks/metadata-store/initialized
+management 200 GET /health/checks/metadata-store/initialized/with-data
+management 200 GET /health/checks/certificate-expiration/1/days
 management 200 GET /health/checks/below-node-connection-limit
 management 200 GET /health/checks/alarms
 management 200 GET /health/checks/local-alarms
@@ -97,6 +103,8 @@ management 204 DELETE /exchanges/%2F/e
 management 200 GET /vhosts
 administrator 201 PUT /vhosts/v
 administrator 200 GET /vhosts/%2F
+administrator 204 POST /vhosts/v/deletion/protection
+administrator 204 DELETE /vhosts/v/deletion/protection
 administrator 201 PUT /users/u {"password": "p", "tags": ""}
 administrator 200 GET /users
 administrator 200 GET /users/guest

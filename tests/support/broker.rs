@@ -220,7 +220,7 @@ impl Broker {
         self.process.as_mut().unwrap().try_wait().unwrap()
     }
 
-    fn wait(&mut self) -> ExitStatus {
+    pub fn wait(&mut self) -> ExitStatus {
         wait_until("the broker exits", || self.exit_status().is_some());
         self.process.take().unwrap().wait().unwrap()
     }

@@ -3,7 +3,7 @@
 //! This checks each entry by itself. Whether its vhost, user or exchange exists is for the broker
 //! to say, since that may be stored already.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 use warren_access::{HashAlgorithm, PasswordHash, Permissions, Tags, TopicPermissions};
@@ -11,28 +11,7 @@ use warren_routing::{ExchangeKind, Table, Value};
 
 use crate::entry::{self, Entry};
 use crate::file::{self, ConfigError};
-
-const SECTIONS: &[&str] = &[
-    "users",
-    "vhosts",
-    "permissions",
-    "topic_permissions",
-    "exchanges",
-    "queues",
-    "bindings",
-    "policies",
-    "parameters",
-    "global_parameters",
-];
-
-/// The sections that are about more than the inside of one vhost.
-const NODE_SECTIONS: &[&str] = &[
-    "users",
-    "vhosts",
-    "permissions",
-    "topic_permissions",
-    "global_parameters",
-];
+use crate::sections::Sections;
 
 /// Every export has this global parameter, and it means something only to the cluster that made it.
 const CLUSTER_ID: &str = "internal_cluster_id";
@@ -75,6 +54,8 @@ pub struct Vhost {
     pub tags: Option<Tags>,
     /// The type of a queue that is declared with none.
     pub default_queue_type: Option<String>,
+    /// Whether deleting it is refused.
+    pub is_protected: Option<bool>,
 }
 
 /// An entry of `users`.
@@ -177,9 +158,14 @@ pub struct Binding {
 }
 
 impl Definitions {
-    /// Reads the file at `path`.
-    pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        Self::parse(&file::read(path)?, path)
+    /// Reads the file at `path`, or if that is a directory each of its `*.json` files, by name.
+    pub fn load(path: &Path) -> Result<Vec<(PathBuf, Self)>, ConfigError> {
+        let read = |path: PathBuf| Self::parse(&file::read(&path)?, &path).map(|it| (path, it));
+        let paths = file::expand(path, "json")?;
+        if paths.is_empty() {
+            return Err(ConfigError::new(path, None, "it holds no *.json file"));
+        }
+        paths.into_iter().map(read).collect()
     }
 
     /// Reads `text`. Errors say that it came from `path`.
@@ -187,68 +173,34 @@ impl Definitions {
         Self::from_text(text, None).map_err(|cause| ConfigError::new(path, None, cause))
     }
 
-    /// Reads `text`, and names the first entry that is at fault. With a `vhost` it reads only what
+    /// Reads `text`, and names the first entry that is at fault. With `only_vhost` it reads only what
     /// goes into one, and puts that there.
-    pub fn from_text(text: &str, vhost: Option<&str>) -> Result<Self, String> {
-        let json = serde_json::from_str(file::without_bom(text));
-        let mut json: Json = json.map_err(|cause| format!("invalid JSON: {cause}"))?;
-        if let (Some(vhost), Some(root)) = (vhost, json.as_object_mut()) {
-            root.retain(|name, _| !NODE_SECTIONS.contains(&&name[..]));
-            let entries = root.values_mut().filter_map(Json::as_array_mut).flatten();
-            for entry in entries.filter_map(Json::as_object_mut) {
-                entry.insert("vhost".to_owned(), vhost.into());
-            }
-        }
-        Self::from_json(&json)
-    }
-
-    fn from_json(json: &Json) -> Result<Self, String> {
-        let root = Entry::new(json, SECTIONS)?;
-        if SECTIONS.iter().all(|name| root.get(name).is_none()) {
-            return Err("expected definitions, such as \"users\" or \"queues\"".to_owned());
-        }
-        let mut parameters = section(&root, "parameters", parameter)?;
-        let vhost_limits = section(&root, "vhosts", limits)?.into_iter().flatten();
+    pub fn from_text(text: &str, only_vhost: Option<&str>) -> Result<Self, String> {
+        let root = Sections::read(file::without_bom(text), only_vhost)?;
+        let mut parameters = root.entries("parameters", parameter)?;
+        let vhost_limits = root.entries("vhosts", limits)?.into_iter().flatten();
         parameters.extend(vhost_limits.map(|(vhost, limits)| Parameter {
             vhost,
             component: "vhost-limits".to_owned(),
             name: "limits".to_owned(),
             value: limits.into(),
         }));
-        let mut global_parameters = section(&root, "global_parameters", global_parameter)?;
+        let mut global_parameters = root.entries("global_parameters", global_parameter)?;
         global_parameters.retain(|(name, _)| name != CLUSTER_ID);
         Ok(Self {
             parameters,
             global_parameters,
-            policies: section(&root, "policies", policy)?,
-            user_limits: Vec::from_iter(section(&root, "users", limits)?.into_iter().flatten()),
-            vhosts: section(&root, "vhosts", vhost)?,
-            users: section(&root, "users", user)?,
-            permissions: section(&root, "permissions", grant)?,
-            topic_permissions: section(&root, "topic_permissions", topic_grant)?,
-            exchanges: section(&root, "exchanges", exchange)?,
-            queues: section(&root, "queues", queue)?,
-            bindings: section(&root, "bindings", binding)?,
+            policies: root.entries("policies", policy)?,
+            user_limits: Vec::from_iter(root.entries("users", limits)?.into_iter().flatten()),
+            vhosts: root.entries("vhosts", vhost)?,
+            users: root.entries("users", user)?,
+            permissions: root.entries("permissions", grant)?,
+            topic_permissions: root.entries("topic_permissions", topic_grant)?,
+            exchanges: root.entries("exchanges", exchange)?,
+            queues: root.entries("queues", queue)?,
+            bindings: root.entries("bindings", binding)?,
         })
     }
-}
-
-/// Reads each entry of a list, and names the first that is at fault.
-fn section<T>(
-    root: &Entry,
-    name: &str,
-    read: fn(&Json) -> Result<T, String>,
-) -> Result<Vec<T>, String> {
-    let read_one = |(index, json): (usize, &Json)| {
-        read(json).map_err(|cause| {
-            let label = ["name", "user", "source"]
-                .into_iter()
-                .find_map(|field| json.get(field)?.as_str());
-            let label = label.map(|label| format!(" {label:?}")).unwrap_or_default();
-            format!("{name}[{index}]{label}: {cause}")
-        })
-    };
-    root.list(name)?.iter().enumerate().map(read_one).collect()
 }
 
 /// Reads an entry of `global_parameters`.
@@ -316,12 +268,14 @@ fn tags(entry: &Entry) -> Result<Option<Tags>, String> {
 
 /// Reads an entry of `vhosts`.
 pub fn vhost(json: &Json) -> Result<Vhost, String> {
+    const PROTECTED: &str = "protected_from_deletion";
     let fields = [
         "name",
         "limits",
         "description",
         "tags",
         "default_queue_type",
+        PROTECTED,
     ];
     let entry = Entry::new(json, &fields)?;
     // Releases differ in whether they export these at the top, under `metadata`, or both.
@@ -336,6 +290,7 @@ pub fn vhost(json: &Json) -> Result<Vhost, String> {
         description: text("description")?,
         tags: tags(&entry)?.or(tags(&nested)?),
         default_queue_type: text("default_queue_type")?,
+        is_protected: (entry.optional_flag(PROTECTED)?).or(nested.optional_flag(PROTECTED)?),
     })
 }
 

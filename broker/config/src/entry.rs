@@ -74,13 +74,17 @@ impl<'a> Entry<'a> {
     }
 
     /// A boolean, which may be written as a string.
-    pub fn flag(&self, field: &str, default: bool) -> Result<bool, String> {
-        let flag = match self.get(field) {
-            None => Some(default),
-            Some(Json::String(text)) => text.to_ascii_lowercase().parse().ok(),
-            Some(other) => other.as_bool(),
+    pub fn optional_flag(&self, field: &str) -> Result<Option<bool>, String> {
+        let read = |json: &Json| {
+            let written = || json.as_str()?.to_ascii_lowercase().parse().ok();
+            (json.as_bool().or_else(written)).ok_or_else(|| expected(field, "true or false"))
         };
-        flag.ok_or_else(|| expected(field, "true or false"))
+        self.get(field).map(read).transpose()
+    }
+
+    /// The same, with a default.
+    pub fn flag(&self, field: &str, default: bool) -> Result<bool, String> {
+        Ok(self.optional_flag(field)?.unwrap_or(default))
     }
 
     /// A list, which is empty if it is absent.

@@ -44,7 +44,7 @@ const INERT: &[&str] = &[
     // Its statistics collector and web server.
     "collect_statistics", "collect_statistics_interval", "management.db_cache_multiplier",
     "management.delegate_count", "management.disable_stats", "management.enable_queue_totals",
-    "management.rates_mode", "management.sample_retention_policies.*", "management.tcp.compress",
+    "management.sample_retention_policies.*", "management.tcp.compress",
     "management.tcp.idle_timeout", "management.tcp.inactivity_timeout",
     "management.tcp.max_keepalive", "management.tcp.request_timeout",
     "management.ssl.compress", "management.ssl.idle_timeout", "management.ssl.inactivity_timeout",

@@ -22,6 +22,8 @@ pub struct HttpOptions {
     pub prometheus: Vec<Listener>,
     /// Whether `/metrics` has each object's figures, in place of totals.
     pub has_per_object_metrics: bool,
+    /// Whether messages are counted for each pair of a channel, an exchange and a queue.
+    pub has_detailed_rates: bool,
 }
 
 impl Default for HttpOptions {
@@ -31,6 +33,7 @@ impl Default for HttpOptions {
             tls: None,
             prometheus: Vec::new(),
             has_per_object_metrics: false,
+            has_detailed_rates: false,
         }
     }
 }
@@ -81,6 +84,7 @@ pub(crate) struct HttpDraft<'a> {
     pub(crate) tls_detail: Option<&'a Setting<'a>>,
     pub(crate) prometheus: PortDraft<'a>,
     pub(crate) has_per_object_metrics: bool,
+    pub(crate) has_detailed_rates: bool,
 }
 
 impl HttpDraft<'_> {
@@ -88,6 +92,7 @@ impl HttpDraft<'_> {
         let mut options = HttpOptions {
             management: Vec::new(),
             has_per_object_metrics: self.has_per_object_metrics,
+            has_detailed_rates: self.has_detailed_rates,
             ..HttpOptions::default()
         };
         let secure = self.secure.setting.or(self.tls_detail);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use warren_access::{PasswordHash, Pattern};
 use warren_routing::TABLE_DEPTH_CEILING;
@@ -86,7 +87,8 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
 
     "heartbeat" => draft.config.heartbeat_seconds = setting.number(0..=u16::MAX)?;
     "handshake_timeout" => draft.config.handshake_timeout = setting.milliseconds()?;
-    "consumer_timeout" => draft.config.consumer_timeout = Some(setting.milliseconds()?);
+    "consumer_timeout" =>
+        draft.config.consumer_timeout = Some(Duration::from_millis(setting.number(1..=u64::MAX)?));
     "frame_max" =>
         draft.config.frame_bytes_max = setting.size(FRAME_BYTES_MIN..=FRAME_BYTES_CEILING)? as u32;
     "channel_max" => draft.config.channel_max = channel_max(setting)?;
@@ -142,6 +144,7 @@ const KEYS: &[(&str, Apply)] = keys! { |draft, setting|
     "management.ssl.versions.*" => draft.http.tls.versions.push(setting.choice(TLS_VERSIONS)?);
     "management.ssl.ciphers.*" => draft.http.tls.ciphers.insert(setting.rank(), setting);
     "management.ssl.honor_cipher_order" => draft.http.tls.prefers_own_ciphers = setting.flag()?;
+    "management.rates_mode" => draft.choose_rates(setting)?;
     "prometheus.tcp.ip" => draft.http.prometheus.set_address(setting)?;
     "prometheus.tcp.port" => draft.http.prometheus.set_port(setting)?;
     "prometheus.return_per_object_metrics" => draft.http.has_per_object_metrics = setting.flag()?;
@@ -290,6 +293,19 @@ impl<'a> Draft<'a> {
         }
         self.silencers.push((tls, setting));
         self.replaces_listeners |= !tls;
+        Ok(())
+    }
+
+    fn choose_rates(&mut self, setting: &'a Setting<'a>) -> Result<(), ConfigError> {
+        let modes = [
+            ("basic", Some(false)),
+            ("detailed", Some(true)),
+            ("none", None),
+        ];
+        match setting.choice(&modes)? {
+            Some(is_detailed) => self.http.has_detailed_rates = is_detailed,
+            None => self.inert_keys.push(&setting.key),
+        }
         Ok(())
     }
 

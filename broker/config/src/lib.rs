@@ -24,6 +24,7 @@ mod foreign;
 mod http;
 mod keys;
 mod logging;
+mod sections;
 mod setting;
 mod sources;
 mod tls;
@@ -39,5 +40,6 @@ pub use file::ConfigError;
 pub use http::HttpOptions;
 pub use logging::{
     LogCategory, LogFormat, LogOutput, LogRotation, LogSchedule, LogTarget, Logging,
+    parse_log_level,
 };
 pub use setting::parse_size;

@@ -25,6 +25,15 @@ pub(crate) const LEVELS: &[(&str, LevelFilter)] = &[
     ("none", LevelFilter::OFF),
 ];
 
+/// Reads the name of a level.
+pub fn parse_log_level(name: &str) -> Result<LevelFilter, String> {
+    let level = LEVELS.iter().find(|it| it.0.eq_ignore_ascii_case(name));
+    level.map(|it| it.1).ok_or_else(|| {
+        let names = Vec::from_iter(LEVELS.iter().map(|it| it.0)).join(", ");
+        format!("level {name:?} is not supported. Try one of {names}")
+    })
+}
+
 pub(crate) const FORMATS: &[(&str, LogFormat)] =
     &[("plaintext", LogFormat::Text), ("json", LogFormat::Json)];
 

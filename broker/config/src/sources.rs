@@ -1,7 +1,6 @@
 //! Gathers settings from files and the environment, each overriding what came before it.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::config::Config;
@@ -18,7 +17,7 @@ impl Config {
     pub fn load(paths: &[PathBuf], environment: &Environment) -> Result<Self, ConfigError> {
         let mut files = Vec::new();
         for path in paths {
-            for path in expand(path)? {
+            for path in file::expand(path, "conf")? {
                 files.push((file::read(&path)?, path));
             }
         }
@@ -66,18 +65,6 @@ impl Config {
         config.sources.dedup();
         Ok(config)
     }
-}
-
-fn expand(path: &Path) -> Result<Vec<PathBuf>, ConfigError> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut paths: Vec<_> = fs::read_dir(path)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-        .map_err(|cause| ConfigError::new(path, None, cause))?;
-    paths.retain(|path| path.extension().is_some_and(|it| it == "conf"));
-    paths.sort();
-    Ok(paths)
 }
 
 /// Keeps the last setting of each key. Within one file that is more likely a slip than a wish.

@@ -227,7 +227,7 @@ impl Broker {
         self.review_admission();
         self.check_timeouts();
         let had_work = [
-            self.review_policies(),
+            self.advance_definitions(),
             self.run_jobs(),
             self.run_delay_lines(),
             self.run_background_step(),

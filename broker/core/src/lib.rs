@@ -36,9 +36,9 @@ pub use broker::{Broker, Clock, Counters, Limits, Stop};
 pub use channel::{ChannelId, ChannelView, Outcome};
 pub use connection::ConnectionId;
 pub use definitions::{
-    BindingDefinition, BindingEnds, Command, DestinationName, ExchangeDefinition, ExchangeKey,
-    ExchangeView, LimitHolder, LinkComponent, LinkParameter, LinkParameterName, Parameter,
-    QueueDefinition, Refusal, VhostDetails, VhostView,
+    BindingDefinition, BindingEnds, Census, Command, DestinationName, ExchangeDefinition,
+    ExchangeKey, ExchangeView, Import, LimitHolder, LinkComponent, LinkParameter,
+    LinkParameterName, Parameter, QueueDefinition, Refusal, VhostDetails, VhostView,
 };
 pub use encoder::{Delivery, Encoder, Notice};
 pub use error::{BrokerError, LoginError, RestoreError};
@@ -59,8 +59,8 @@ pub use queue::{
 };
 pub use session::{Credentials, Login, Session};
 pub use statistics::{
-    Backlog, Churn, Deliveries, Flow, NodeFigures, Routing, SAMPLE_INTERVAL, Survey, Traffic,
-    Trend, Wire,
+    Backlog, Churn, Deliveries, Flow, NodeFigures, Routing, SAMPLE_INTERVAL, Station, Survey,
+    Traffic, Trend, Wire,
 };
 pub use warren_storage::Alarms;
 

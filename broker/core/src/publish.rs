@@ -111,6 +111,7 @@ impl Broker {
         let routing = &mut self.definitions.exchanges[last.exchange].routing;
         routing.received += 1;
         routing.routed += last.route.queues.len() as u64;
+        (self.statistics.breakdown).count_publish(channel, last.exchange, &last.route.queues);
         let publication = Publication {
             payload,
             handling: Handling::new(&properties, ttl_ms),

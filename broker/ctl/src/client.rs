@@ -23,6 +23,7 @@ pub(crate) struct Request<'a> {
     query: Vec<String>,
     reason: Option<&'a str>,
     body: Bytes,
+    awaits_hang_up: bool,
 }
 
 impl<'a> Request<'a> {
@@ -34,6 +35,7 @@ impl<'a> Request<'a> {
             query: Vec::new(),
             reason: None,
             body: Bytes::new(),
+            awaits_hang_up: false,
         }
     }
 
@@ -50,6 +52,12 @@ impl<'a> Request<'a> {
 
     pub(crate) fn body(mut self, json: impl Into<Bytes>) -> Self {
         self.body = json.into();
+        self
+    }
+
+    /// Has a request that succeeds last until the broker has closed its connection.
+    pub(crate) fn await_hang_up(mut self, awaits: bool) -> Self {
+        self.awaits_hang_up = awaits;
         self
     }
 
@@ -90,7 +98,8 @@ impl Client {
 
     /// An empty answer is null.
     pub(crate) fn call(&self, request: Request) -> Outcome<Json> {
-        let exchange = self.exchange(request.build(&self.endpoint)?);
+        let awaits_hang_up = request.awaits_hang_up;
+        let exchange = self.exchange(request.build(&self.endpoint)?, awaits_hang_up);
         let timed = async { tokio::time::timeout(self.timeout, exchange).await };
         let (status, body) = (self.runtime.block_on(timed))
             .map_err(|_| self.timed_out(self.timeout))?
@@ -124,13 +133,19 @@ impl Client {
     async fn exchange(
         &self,
         request: hyper::Request<Full<Bytes>>,
+        awaits_hang_up: bool,
     ) -> io::Result<(StatusCode, Bytes)> {
         let stream = TokioIo::new(self.endpoint.connect().await?);
         let talk = async {
             let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-            tokio::spawn(connection);
+            let connection = tokio::spawn(connection);
             let (head, body) = sender.send_request(request).await?.into_parts();
-            hyper::Result::Ok((head.status, body.collect().await?.to_bytes()))
+            let body = body.collect().await?.to_bytes();
+            if awaits_hang_up && head.status.is_success() {
+                // It is over however it ends.
+                let _ = connection.await;
+            }
+            hyper::Result::Ok((head.status, body))
         };
         talk.await.map_err(io::Error::other)
     }

@@ -96,6 +96,7 @@ impl Endpoint {
         Failure::Unreachable {
             place: self.to_string(),
             cause: format!("{cause}{advice}"),
+            is_absent: matches!(cause.kind(), NotFound | ConnectionRefused),
         }
     }
 }

@@ -27,7 +27,12 @@ pub(crate) enum Failure {
     #[error("Virtual host '{0}' does not exist")]
     NoVhost(String),
     #[error("cannot reach a broker at {place}: {cause}")]
-    Unreachable { place: String, cause: String },
+    Unreachable {
+        place: String,
+        cause: String,
+        /// Whether it is known that none is running there.
+        is_absent: bool,
+    },
     #[error("{0} did not answer as a broker's HTTP API does")]
     NotApi(String),
     #[error("{reason}")]

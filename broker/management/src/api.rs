@@ -5,20 +5,35 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::task::yield_now;
+use tokio::task::{JoinHandle, yield_now};
+use tracing::level_filters::LevelFilter;
 use warren_config::Config;
-use warren_core::{Broker, Clock, Survey};
+use warren_core::{Broker, BrokerError, Census, Clock, Survey};
 use warren_links::Links;
+use warren_net::CertificateFile;
 
-/// How long a listing keeps the broker before clients have it again.
-const SLICE: Duration = Duration::from_millis(1);
-/// How many objects it visits between two looks at the clock.
-const OBJECTS_PER_LOOK: usize = 8;
+/// How long work of any size keeps the broker before clients have it again.
+const SLICE_MIN: Duration = Duration::from_micros(50);
+/// On a busy machine a slice is as long as the wait for it was, up to this. Otherwise the work
+/// would crawl, and clients there wait that long for each other anyway.
+const SLICE_MAX: Duration = Duration::from_millis(1);
 
 /// Whatever owns the broker.
 pub trait Host: Send + Sync {
     /// Calls `visit` once with the broker and the time, after anyone else who waits for it.
     fn lend(&self, visit: &mut dyn FnMut(&mut Broker, Clock));
+}
+
+/// The process that the broker runs in.
+pub trait Process: Send + Sync {
+    /// Has it stop cleanly, as on SIGTERM.
+    fn stop(&self);
+
+    /// Sets the level of every output of its log.
+    fn set_log_level(&self, level: LevelFilter);
+
+    /// Opens its log file anew.
+    fn reopen_log(&self);
 }
 
 /// A port that the node listens on.
@@ -27,10 +42,13 @@ pub(crate) struct Endpoint {
     pub protocol: &'static str,
     pub address: SocketAddr,
     pub is_tls: bool,
+    /// Empty unless it uses TLS.
+    pub certificates: Vec<CertificateFile>,
 }
 
 pub(crate) struct Api {
     pub host: Arc<dyn Host>,
+    pub process: Arc<dyn Process>,
     pub config: Arc<Config>,
     pub links: Links,
     pub machine: String,
@@ -53,23 +71,46 @@ impl Api {
         self.with_clock(|broker, _| act(broker))
     }
 
-    /// Visits any number of objects, and lets go of the broker between slices of them.
-    pub async fn for_each<K>(&self, objects: &[K], mut visit: impl FnMut(&mut Broker, &K)) {
-        let mut runs = objects.chunks(OBJECTS_PER_LOOK);
+    /// Takes steps for as long as they say that there is more, and lets go of the broker between
+    /// slices of them.
+    pub async fn in_slices(&self, mut step: impl FnMut(&mut Broker) -> bool) {
+        let mut paused = Instant::now();
         loop {
-            self.with(|broker| {
+            let has_more = self.with(|broker| {
                 let began = Instant::now();
-                while began.elapsed() < SLICE
-                    && let Some(run) = runs.next()
-                {
-                    run.iter().for_each(|object| visit(broker, object));
+                let end = began + (began - paused).clamp(SLICE_MIN, SLICE_MAX);
+                while step(broker) {
+                    if Instant::now() >= end {
+                        return true;
+                    }
                 }
+                false
             });
-            if runs.len() == 0 {
+            if !has_more {
                 return;
             }
             yield_now().await;
+            paused = Instant::now();
+            // A client's thread that was woken on this core would otherwise wait for a timer tick.
+            std::thread::yield_now();
         }
+    }
+
+    /// Visits any number of objects in that way.
+    pub async fn for_each<K>(&self, objects: &[K], mut visit: impl FnMut(&mut Broker, &K)) {
+        let mut objects = objects.iter();
+        let step = |broker: &mut _| objects.next().map(|it| visit(broker, it)).is_some();
+        self.in_slices(step).await;
+    }
+
+    /// The keys of the queues or exchanges that `begin` starts to list.
+    pub async fn census<K: Copy + Ord>(
+        &self,
+        begin: impl FnOnce(&mut Broker) -> Result<Census<K>, BrokerError>,
+    ) -> Result<Vec<K>, BrokerError> {
+        let mut census = self.with(begin)?;
+        (self.in_slices(|broker| broker.advance_census(&mut census))).await;
+        Ok(census.finish())
     }
 
     /// Brings the totals of vhosts and of the node up to date.
@@ -91,15 +132,17 @@ impl Api {
     }
 
     async fn finish(&self, mut survey: Survey) {
-        while self.with(|broker| broker.advance_survey(&mut survey)) {
-            yield_now().await;
-        }
+        (self.in_slices(|broker| broker.advance_survey(&mut survey))).await;
     }
 }
 
 /// Runs work that would hold up other requests on a thread of its own.
 pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
+    joined(tokio::task::spawn_blocking(work)).await
+}
+
+pub(crate) async fn joined<T>(task: JoinHandle<T>) -> T {
+    match task.await {
         Ok(result) => result,
         // The server is stopping, and drops this task next.
         Err(_) => std::future::pending().await,

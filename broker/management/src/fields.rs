@@ -1,9 +1,15 @@
 //! Describing an object as JSON, working out only the fields that were asked for.
 
+use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
 use serde_json::{Map, Value as Json};
 use warren_routing::{Table, Value};
 
+use crate::error::{ApiError, Outcome, encoded_reply};
+
+/// Each field of each object is looked for among the columns, so they must be few.
+const COLUMNS_MAX: usize = 256;
 /// How many dots a column's name may have. No object of ours nests that deep.
 const COLUMN_DEPTH_MAX: usize = 16;
 
@@ -15,12 +21,16 @@ impl Columns {
     pub const EVERYTHING: &'static Self = &Self(Vec::new());
 
     /// Reads a list such as `name,message_stats.publish`.
-    pub fn parse(list: &str) -> Self {
+    pub fn parse(list: &str) -> Outcome<Self> {
+        if list.split(',').count() > COLUMNS_MAX {
+            let reason = format!("there may be at most {COLUMNS_MAX} columns");
+            return Err(ApiError::bad_request(reason));
+        }
         let mut columns = Self::default();
         for path in list.split(',').map(str::trim).filter(|it| !it.is_empty()) {
             columns.add(&Vec::from_iter(path.splitn(COLUMN_DEPTH_MAX, '.')));
         }
-        columns
+        Ok(columns)
     }
 
     fn add(&mut self, path: &[&str]) {
@@ -38,6 +48,10 @@ impl Columns {
         }
     }
 
+    pub fn names(&self, field: &str) -> bool {
+        self.0.iter().any(|it| it.0 == field)
+    }
+
     #[inline]
     fn within(&self, field: &str) -> Option<&Self> {
         if self.0.is_empty() {
@@ -47,29 +61,66 @@ impl Columns {
     }
 }
 
-/// Takes the fields of one object.
-pub(crate) struct Fields<'a> {
-    columns: &'a Columns,
-    /// An object, or when one value is being picked out, that value.
-    result: Json,
-    is_picking: bool,
+/// Where fields go.
+enum Sink<'a> {
+    /// The end of JSON text.
+    Text(&'a mut Vec<u8>),
+    /// The one value that is being picked out.
+    Value(&'a mut Json),
 }
 
-impl<'a> Fields<'a> {
-    /// The chosen fields of what `describe` describes, unless that has gone.
-    pub fn object(
-        columns: &'a Columns,
-        describe: impl FnOnce(&mut Self) -> Option<()>,
-    ) -> Option<Json> {
-        let mut fields = Self::new(columns, false);
-        describe(&mut fields).map(|()| fields.result)
+/// Takes the fields of one object. None may be put twice.
+pub(crate) struct Fields<'a> {
+    columns: &'a Columns,
+    sink: Sink<'a>,
+}
+
+/// Ends an object or a list whose members each end in a comma.
+pub(crate) fn close(text: &mut Vec<u8>, bracket: u8) {
+    text.pop_if(|last| *last == b',');
+    text.push(bracket);
+}
+
+pub(crate) fn append(text: &mut Vec<u8>, value: impl Serialize) {
+    serde_json::to_writer(text, &value).expect("memory takes any JSON");
+}
+
+impl Fields<'_> {
+    /// Appends the chosen fields of an object and then a comma, unless the object has gone.
+    pub fn write(
+        columns: &Columns,
+        text: &mut Vec<u8>,
+        describe: impl FnOnce(&mut Fields<'_>) -> Option<()>,
+    ) -> bool {
+        let length_before = text.len();
+        text.push(b'{');
+        let sink = Sink::Text(text);
+        let exists = describe(&mut Fields { columns, sink }).is_some();
+        close(text, b'}');
+        text.push(b',');
+        text.truncate(if exists { text.len() } else { length_before });
+        exists
     }
 
-    /// The value of the one field that is chosen, or null. This builds no object.
-    pub fn pick(column: &'a Columns, describe: impl FnOnce(&mut Self) -> Option<()>) -> Json {
-        let mut fields = Self::new(column, true);
-        describe(&mut fields);
-        fields.result
+    /// Answers with the chosen fields of an object.
+    pub fn answer(
+        columns: &Columns,
+        describe: impl FnOnce(&mut Fields<'_>) -> Option<()>,
+    ) -> Outcome<Response> {
+        let mut text = Vec::new();
+        Self::write(columns, &mut text, describe);
+        match text.pop() {
+            Some(_comma) => Ok(encoded_reply(text)),
+            None => Err(ApiError::not_found("Not Found")),
+        }
+    }
+
+    /// The value of the one field that is chosen, or null.
+    pub fn pick(columns: &Columns, describe: impl FnOnce(&mut Fields<'_>) -> Option<()>) -> Json {
+        let mut value = Json::Null;
+        let sink = Sink::Value(&mut value);
+        describe(&mut Fields { columns, sink });
+        value
     }
 
     #[inline]
@@ -77,51 +128,84 @@ impl<'a> Fields<'a> {
         self.columns.within(name).is_some()
     }
 
+    /// Whether a field was asked for by its name.
+    pub fn names(&self, name: &str) -> bool {
+        self.columns.names(name)
+    }
+
     #[inline]
-    pub fn put<T: Into<Json>>(&mut self, name: &str, value: impl FnOnce() -> T) {
-        let Some(within) = self.columns.within(name) else {
+    pub fn put<T: Serialize>(&mut self, name: &str, value: impl FnOnce() -> T) {
+        if let Some(within) = self.columns.within(name) {
+            self.put_chosen(name, within, value());
+        }
+    }
+
+    fn put_chosen(&mut self, name: &str, within: &Columns, value: impl Serialize) {
+        let json = || serde_json::to_value(&value).unwrap_or_default();
+        if !within.0.is_empty() {
+            if let Json::Object(object) = json() {
+                self.nest(name, |inner| inner.put_all(&object));
+            }
             return;
-        };
-        match value().into() {
-            whole if within.0.is_empty() => self.store(name, whole),
-            Json::Object(object) => self.nest(name, |inner| inner.put_all(&object)),
-            _ => {}
+        }
+        match &mut self.sink {
+            Sink::Value(picked) => **picked = json(),
+            Sink::Text(text) => {
+                begin_field(text, name);
+                append(text, &value);
+                text.push(b',');
+            }
         }
     }
 
     #[inline]
-    pub fn nest(&mut self, name: &str, describe: impl FnOnce(&mut Self)) {
-        if let Some(within) = self.columns.within(name) {
-            let mut inner = Self::new(within, self.is_picking);
-            describe(&mut inner);
-            self.store(name, inner.result);
+    pub fn nest(&mut self, name: &str, describe: impl FnOnce(&mut Fields<'_>)) {
+        let Some(columns) = self.columns.within(name) else {
+            return;
+        };
+        match &mut self.sink {
+            Sink::Value(picked) => {
+                let sink = Sink::Value(picked);
+                describe(&mut Fields { columns, sink });
+            }
+            Sink::Text(text) => {
+                begin_field(text, name);
+                Self::write(columns, text, |out| {
+                    describe(out);
+                    Some(())
+                });
+            }
+        }
+    }
+
+    /// Puts a list of objects. The choice of fields within it holds for each.
+    pub fn list<I: IntoIterator>(
+        &mut self,
+        name: &str,
+        items: impl FnOnce() -> I,
+        describe: impl Fn(I::Item, &mut Fields<'_>) -> Option<()>,
+    ) {
+        if let (Some(columns), Sink::Text(text)) = (self.columns.within(name), &mut self.sink) {
+            begin_field(text, name);
+            text.push(b'[');
+            for item in items() {
+                Self::write(columns, text, |out| describe(item, out));
+            }
+            close(text, b']');
+            text.push(b',');
         }
     }
 
     pub fn put_all(&mut self, object: &Map<String, Json>) {
         for (name, value) in object {
-            self.put(name, || value.clone());
+            self.put(name, || value);
         }
     }
+}
 
-    fn new(columns: &'a Columns, is_picking: bool) -> Self {
-        let result = match is_picking {
-            true => Json::Null,
-            false => Map::new().into(),
-        };
-        Self {
-            columns,
-            result,
-            is_picking,
-        }
-    }
-
-    fn store(&mut self, name: &str, value: Json) {
-        match self.is_picking {
-            true => self.result = value,
-            false => self.result[name] = value,
-        }
-    }
+fn begin_field(text: &mut Vec<u8>, name: &str) {
+    append(text, name);
+    text.push(b':');
 }
 
 /// Puts `"name": value` pairs. A value is worked out only if it is wanted.

@@ -1,6 +1,7 @@
 //! Who is asking: the login, and the refusal of other sites' pages.
 
 use std::net::IpAddr;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -8,7 +9,7 @@ use axum::http::header::{
     AUTHORIZATION, CACHE_CONTROL, HOST, ORIGIN, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -21,8 +22,8 @@ use crate::error::{ApiError, Outcome};
 /// The other end of an HTTP connection.
 #[derive(Clone)]
 pub(crate) enum Visitor {
-    /// Someone who could open the socket in the data directory.
-    Owner,
+    /// Someone who could open the socket in the data directory, with a copy of this end of it.
+    Owner(Arc<OwnedFd>),
     Network(Peer),
 }
 
@@ -34,14 +35,19 @@ pub(crate) async fn admit(
 ) -> Response {
     let is_from_page = request.headers().contains_key("x-requested-with");
     let operator = match request.extensions().get() {
-        Some(Visitor::Owner) => Ok(Operator::owner()),
+        Some(Visitor::Owner(_)) => Ok(Operator::owner()),
         Some(Visitor::Network(peer)) => log_in(&api, peer, request.headers()),
         None => unreachable!("the server marks every request"),
     };
     let mut response = match operator {
         Ok(operator) => {
+            let change = describe_change(&operator, &request);
             request.extensions_mut().insert(operator);
-            next.run(request).await
+            let response = next.run(request).await;
+            if let Some(change) = change.filter(|_| response.status().is_success()) {
+                tracing::info!("{change}");
+            }
+            response
         }
         Err(refusal) => refusal.into_response(),
     };
@@ -54,6 +60,22 @@ pub(crate) async fn admit(
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+/// What the log says of a request that changes more than single messages. Secrets are in bodies,
+/// and a path holds no control character.
+fn describe_change(operator: &Operator, request: &Request) -> Option<String> {
+    let (method, path) = (request.method(), request.uri().path());
+    let is_about_messages = ["/publish", "/get", "/browse"]
+        .iter()
+        .any(|it| path.ends_with(it));
+    if method.is_safe() || (method == Method::POST && is_about_messages) {
+        return None;
+    }
+    Some(match operator.user() {
+        Some(user) => format!("{method} /api{path} by user {user:?}"),
+        None => format!("{method} /api{path} through ctl.sock"),
+    })
 }
 
 fn log_in(api: &Api, peer: &Peer, headers: &HeaderMap) -> Outcome<Operator> {

@@ -1,10 +1,14 @@
 //! From the entries of a definitions file to the core's commands, at boot and over HTTP alike.
 
+use std::sync::Arc;
+
 use warren_config::{Definitions, definitions as entries};
 use warren_core::{
     Administrator, BindingDefinition, Broker, BrokerError, Command, DestinationName,
-    ExchangeDefinition, LimitHolder, Parameter, QueueDefinition, VhostDetails,
+    ExchangeDefinition, LimitHolder, Parameter, QueueDefinition, Refusal, VhostDetails,
 };
+
+use crate::api::{Api, aside, joined};
 
 /// An entry that the broker refuses. It displays as one line.
 #[derive(Debug, thiserror::Error)]
@@ -25,21 +29,38 @@ fn one_line(cause: &BrokerError) -> String {
 #[derive(Default)]
 pub struct Import {
     commands: Vec<Command>,
-    /// The section and the index of the entry that each command was made from.
-    places: Vec<(&'static str, usize)>,
+    places: Places,
+}
+
+/// The section and the index of the entry that each command was made from.
+type Places = Vec<(&'static str, usize)>;
+
+/// Names the entry that was refused. The log names each queue or exchange that is kept as it was:
+/// a file is read at every start, and what clients did since must not prevent one.
+fn conclude(
+    import: &warren_core::Import,
+    outcome: Result<(), Refusal>,
+    places: &Places,
+) -> Result<(), ImportError> {
+    let name = |(at, cause): Refusal| {
+        let (section, index) = places[at];
+        ImportError {
+            section,
+            index,
+            cause,
+        }
+    };
+    for skipped in import.skipped() {
+        tracing::warn!("keeping what exists in place of {}", name(skipped.clone()));
+    }
+    outcome.map_err(name)
 }
 
 impl Import {
     /// Does what needs no broker.
     pub fn new(file: Definitions) -> Result<Self, ImportError> {
         let mut import = Self::default();
-        import.add("vhosts", file.vhosts, |vhost| {
-            let name = vhost.name.clone();
-            let described = describe_vhost(vhost, VhostDetails::default());
-            Ok([Some(Command::PutVhost { name }), described]
-                .into_iter()
-                .flatten())
-        })?;
+        import.add("vhosts", file.vhosts, vhost)?;
         import.add("users", file.users, |entry| Ok([user(entry)]))?;
         import.add("permissions", file.permissions, |entry| Ok([grant(entry)]))?;
         import.add("topic_permissions", file.topic_permissions, |entry| {
@@ -64,28 +85,40 @@ impl Import {
         import.add("bindings", file.bindings, |entry| {
             Ok([Command::Bind(binding(entry))])
         })?;
-        // Last, so that a vhost which was exported over its queue limit still imports.
+        // Last, so that no shovel starts before its queues are there.
         import.add("parameters", file.parameters, |entry| {
             Ok([parameter(entry)?])
         })?;
         Ok(import)
     }
 
-    /// Applies all of the definitions, or none. The log names each queue or exchange that is kept
-    /// as it was: a file is read at every start, and what clients did since must not prevent one.
-    pub fn apply(&self, broker: &mut Broker, by: &Administrator) -> Result<(), ImportError> {
-        let name = |(at, cause): (usize, _)| {
-            let (section, index) = self.places[at];
-            ImportError {
-                section,
-                index,
-                cause,
-            }
-        };
-        for kept in broker.import(by, &self.commands).map_err(name)? {
-            tracing::warn!("keeping what exists in place of {}", name(kept));
-        }
-        Ok(())
+    /// Applies all of the definitions or none, at once.
+    pub fn apply(self, broker: &mut Broker, by: &Administrator) -> Result<(), ImportError> {
+        let mut import = warren_core::Import::new(self.commands);
+        let outcome = broker.import(by, &mut import);
+        conclude(&import, outcome, &self.places)
+    }
+
+    /// The same beside clients. It goes on to its end even if nobody waits for that any more.
+    pub(crate) async fn apply_in_slices(
+        self,
+        api: Arc<Api>,
+        by: Administrator,
+    ) -> Result<(), ImportError> {
+        let task = tokio::spawn(async move {
+            let (mut import, mut outcome) = (warren_core::Import::new(self.commands), Ok(()));
+            let stepped = api.in_slices(|broker| {
+                broker
+                    .advance_import(&by, &mut import)
+                    .unwrap_or_else(|refusal| {
+                        outcome = Err(refusal);
+                        false
+                    })
+            });
+            stepped.await;
+            aside(move || conclude(&import, outcome, &self.places)).await
+        });
+        joined(task).await
     }
 
     fn add<T, C: IntoIterator<Item = Command>>(
@@ -107,17 +140,23 @@ impl Import {
     }
 }
 
-/// The command that changes `details` as the entry says, unless it says nothing.
-pub(crate) fn describe_vhost(entry: entries::Vhost, details: VhostDetails) -> Option<Command> {
-    let is_silent =
-        entry.description.is_none() && entry.tags.is_none() && entry.default_queue_type.is_none();
-    let details = VhostDetails {
-        description: entry.description.unwrap_or(details.description),
-        tags: entry.tags.unwrap_or(details.tags),
-        default_queue_type: entry.default_queue_type.or(details.default_queue_type),
-    };
-    let name = entry.name;
-    (!is_silent).then_some(Command::DescribeVhost { name, details })
+/// The commands that add a vhost and, if the entry says anything about it, describe it.
+pub(crate) fn vhost(entry: entries::Vhost) -> Result<Vec<Command>, BrokerError> {
+    let (name, details) = (
+        entry.name,
+        VhostDetails {
+            description: entry.description,
+            tags: entry.tags,
+            default_queue_type: entry.default_queue_type,
+            is_protected: entry.is_protected,
+        },
+    );
+    details.check()?;
+    let mut commands = vec![Command::PutVhost { name: name.clone() }];
+    if details != VhostDetails::default() {
+        commands.push(Command::DescribeVhost { name, details });
+    }
+    Ok(commands)
 }
 
 pub(crate) fn user(entry: entries::User) -> Command {

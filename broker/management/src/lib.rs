@@ -1,6 +1,6 @@
 //! RabbitMQ's HTTP API and Prometheus metrics, on top of the core's operations.
 //!
-//! A [`Server`] runs on a thread of its own. It takes the broker for about a millisecond at a time,
+//! A [`Server`] runs on a thread of its own. It takes the broker for about 50 µs at a time,
 //! and sorts, filters and encodes in between, so that looking at a large broker does not slow it.
 //! Tags and permissions are checked by the core, and nothing here decides what a request may do.
 
@@ -18,6 +18,6 @@ mod server;
 mod socket;
 mod trends;
 
-pub use api::Host;
+pub use api::{Host, Process};
 pub use import::{Import, ImportError};
 pub use server::{Ports, Server, ServerError, Site};

@@ -65,6 +65,12 @@ impl<'a> Link<'a> {
         }
     }
 
+    /// Waits until changed policies and deleted vhosts have taken their full effect, durably.
+    pub async fn settled(&self) -> Outcome<()> {
+        (self.until(|broker| Ok(broker.await_definitions(self.id).then_some(())))).await?;
+        self.synced().await
+    }
+
     /// Waits until every change so far is on the device.
     pub async fn synced(&self) -> Outcome<()> {
         // The broker hands this byte over only then.
@@ -94,11 +100,11 @@ impl Drop for Link<'_> {
 }
 
 impl Api {
-    /// Makes a change, and waits until it is durable.
+    /// Makes a change, and waits until it has taken effect and is durable.
     pub async fn change<T>(&self, act: impl FnOnce(&mut Broker) -> Outcome<T>) -> Outcome<T> {
         let link = Link::open(self);
         let result = link.turn(act)?;
-        link.synced().await.map(|()| result)
+        link.settled().await.map(|()| result)
     }
 
     /// The same, with the operator's permissions in a vhost.

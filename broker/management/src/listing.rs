@@ -12,14 +12,15 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::StatusCode;
 use futures_util::stream;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
+use tokio::task::coop::consume_budget;
 use warren_access::Pattern;
 use warren_core::Broker;
 
 use crate::api::Api;
 use crate::call::{Call, Query};
-use crate::error::{ApiError, Outcome, encoded_reply, reply};
-use crate::fields::{Columns, Fields};
+use crate::error::{ApiError, Outcome, encoded_reply};
+use crate::fields::{Columns, Fields, close};
 use crate::trends::Span;
 
 const PAGE_SIZE_USUAL: usize = 100;
@@ -84,6 +85,18 @@ impl NameFilter {
         }))
     }
 
+    /// A pattern can take long over each name, and other requests must go on meanwhile.
+    async fn apply(&self, rows: Vec<Row>, texts: &str) -> Vec<Row> {
+        let mut admitted = Vec::new();
+        for row in rows {
+            if self.admits(&texts[row.name.clone()]) {
+                admitted.push(row);
+            }
+            consume_budget().await;
+        }
+        admitted
+    }
+
     fn admits(&self, name: &str) -> bool {
         match self {
             Self::Text(text) => name.to_lowercase().contains(text),
@@ -115,7 +128,7 @@ impl<R> Call<R> {
     pub fn style(&self, is_alone: bool) -> Outcome<Style> {
         Ok(Style {
             api: Arc::clone(&self.api),
-            columns: Columns::parse(self.query.get("columns").unwrap_or_default()),
+            columns: Columns::parse(self.query.get("columns").unwrap_or_default())?,
             is_alone,
             lengths: Span::of(&self.query, "lengths")?,
             message_rates: Span::of(&self.query, "msg_rates")?,
@@ -127,12 +140,10 @@ impl<R> Call<R> {
     /// Answers with the object that `find` finds.
     pub fn show<K: Item>(&self, find: impl FnOnce(&mut Broker) -> Outcome<K>) -> Outcome {
         let style = self.style(true)?;
-        let json = self
-            .api
-            .with(|broker| Outcome::Ok(style.render(&find(broker)?, broker)))?;
-        Ok(reply(
-            &json.ok_or_else(|| ApiError::not_found("Not Found"))?,
-        ))
+        self.api.with(|broker| {
+            let item = find(broker)?;
+            Fields::answer(&style.columns, |out| item.describe(broker, &style, out))
+        })
     }
 
     pub async fn list<K: Item>(&self, items: Vec<K>) -> Outcome {
@@ -141,12 +152,15 @@ impl<R> Call<R> {
         let is_reversed = self.query.flag("sort_reverse")?;
         let sort = self.query.get("sort").filter(|&field| field != "vhost");
         let is_by_name = sort == Some("name");
-        let column = sort.filter(|_| !is_by_name).map(Columns::parse);
+        let column = sort
+            .filter(|_| !is_by_name)
+            .map(Columns::parse)
+            .transpose()?;
 
         let (mut rows, texts) = style.rows(&items, column.as_ref()).await;
         let total_count = rows.len();
         if let Some(filter) = filter {
-            rows.retain(|row| filter.admits(&texts[row.name.clone()]));
+            rows = filter.apply(rows, &texts).await;
         }
         let names = |row: &Row| {
             let [vhost, name] = [&row.vhost, &row.name].map(|at| &texts.as_bytes()[at.clone()]);
@@ -180,17 +194,18 @@ impl<R> Call<R> {
         }
         let shown = select(&mut rows, (page - 1) * size..page * size, order);
         let shown = Vec::from_iter(shown.iter().map(|row| row.index));
-        let shown = style.render_all(&items, &shown).await;
-        let mut answer = json!({
-            "page": page,
-            "page_size": size,
-            "page_count": page_count,
-            "item_count": shown.len(),
-            "filtered_count": filtered_count,
-            "total_count": total_count,
-        });
-        answer["items"] = shown.into();
-        Ok(reply(&answer))
+        let mut text = br#"{"items":["#.to_vec();
+        let item_count = style.write_all(&items, &shown, &mut text).await;
+        close(&mut text, b']');
+        text.extend(
+            format!(
+                ",\"page\":{page},\"page_size\":{size},\"page_count\":{page_count},\
+                 \"item_count\":{item_count},\"filtered_count\":{filtered_count},\
+                 \"total_count\":{total_count}}}"
+            )
+            .bytes(),
+        );
+        Ok(encoded_reply(text))
     }
 }
 
@@ -213,16 +228,15 @@ fn select(
 }
 
 impl Style {
-    fn render(&self, item: &impl Item, broker: &mut Broker) -> Option<Json> {
-        Fields::object(&self.columns, |out| item.describe(broker, self, out))
-    }
-
-    async fn render_all(&self, items: &[impl Item], order: &[usize]) -> Vec<Json> {
-        let mut shown = Vec::with_capacity(order.len());
-        let visit =
-            |broker: &mut _, &index: &usize| shown.extend(self.render(&items[index], broker));
-        self.api.for_each(order, visit).await;
-        shown
+    /// Appends the items at these places, each with a comma after it. Returns how many still exist.
+    async fn write_all(&self, items: &[impl Item], order: &[usize], text: &mut Vec<u8>) -> usize {
+        let mut count = 0;
+        let visited = self.api.for_each(order, |broker, &index| {
+            let describe = |out: &mut Fields<'_>| items[index].describe(broker, self, out);
+            count += usize::from(Fields::write(&self.columns, text, describe));
+        });
+        visited.await;
+        count
     }
 
     async fn rows(&self, items: &[impl Item], sort: Option<&Columns>) -> (Vec<Row>, String) {
@@ -253,19 +267,19 @@ impl Style {
         Body::from_stream(stream::unfold(start, async |state| {
             let (style, items, order, next, mut has_begun) = state;
             let end = order.len().min(next? + PAGE_SIZE_MAX);
-            let mut piece = if next? == 0 { vec![b'['] } else { Vec::new() };
-            for json in style.render_all(&items, &order[next?..end]).await {
-                piece.extend(std::mem::replace(&mut has_begun, true).then_some(b','));
-                append(&mut piece, &json);
-            }
+            let mut piece = match (next?, has_begun) {
+                (0, _) => vec![b'['],
+                (_, has_begun) => Vec::from_iter(has_begun.then_some(b',')),
+            };
+            has_begun |= style
+                .write_all(&items, &order[next?..end], &mut piece)
+                .await
+                > 0;
+            piece.pop_if(|last| *last == b',');
             let next = (end < order.len()).then_some(end);
             piece.extend(next.is_none().then_some(b']'));
             let state = (style, items, order, next, has_begun);
             Some((Ok::<_, Infallible>(piece), state))
         }))
     }
-}
-
-pub(crate) fn append(out: &mut Vec<u8>, json: &Json) {
-    serde_json::to_writer(out, json).expect("memory takes any JSON");
 }

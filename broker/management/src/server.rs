@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -18,9 +19,9 @@ use tokio::sync::oneshot;
 use tower_service::Service;
 use warren_config::Config;
 use warren_links::Links;
-use warren_net::{Listener, NetError, Port};
+use warren_net::{CertificateFile, Listener, NetError, Port};
 
-use crate::api::{Api, Endpoint, Host};
+use crate::api::{Api, Endpoint, Host, Process};
 use crate::call::DEFAULT_EXCHANGE;
 use crate::guard::Visitor;
 use crate::socket::ControlSocket;
@@ -47,6 +48,8 @@ pub enum ServerError {
 pub struct Ports {
     management: Vec<Port>,
     prometheus: Vec<Port>,
+    /// Those of AMQP's listeners, and those of the API's.
+    certificates: [Vec<CertificateFile>; 2],
 }
 
 impl Ports {
@@ -56,6 +59,8 @@ impl Ports {
         Ok(Self {
             management: warren_net::bind_http(&http.management, http.tls.as_ref())?,
             prometheus: warren_net::bind_http(&http.prometheus, None)?,
+            certificates: [&config.tls, &http.tls]
+                .map(|tls| tls.iter().flat_map(CertificateFile::all_of).collect()),
         })
     }
 }
@@ -64,6 +69,8 @@ impl Ports {
 pub struct Site {
     /// What owns its broker.
     pub host: Arc<dyn Host>,
+    /// What it runs in.
+    pub process: Arc<dyn Process>,
     /// Its configuration.
     pub config: Arc<Config>,
     /// Its shovels and federation links.
@@ -123,22 +130,33 @@ fn listen(ports: Ports, site: Site) -> Result<(), ServerError> {
             .map(|it| (it.address(), it.is_tls()))
             .collect()
     };
+    let [of_amqp, of_http] = ports.certificates;
     let kinds = [
-        (["amqp", "amqp/ssl"], site.amqp_addresses),
-        (["http", "https"], ends(&management)),
-        (["http/prometheus", "https/prometheus"], ends(&prometheus)),
+        (["amqp", "amqp/ssl"], site.amqp_addresses, of_amqp),
+        (["http", "https"], ends(&management), of_http),
+        (
+            ["http/prometheus", "https/prometheus"],
+            ends(&prometheus),
+            Vec::new(),
+        ),
     ];
-    let endpoints = kinds.into_iter().flat_map(|(names, ends)| {
+    let endpoints = kinds.into_iter().flat_map(|(names, ends, certificates)| {
         ends.into_iter().map(move |(address, is_tls)| Endpoint {
             protocol: names[usize::from(is_tls)],
             address,
             is_tls,
+            certificates: if is_tls {
+                certificates.clone()
+            } else {
+                Vec::new()
+            },
         })
     });
     let system = rustix::system::uname();
     let machine = system.nodename().to_string_lossy().into_owned();
     let api = Arc::new(Api {
         host: site.host,
+        process: site.process,
         config: site.config,
         links: site.links,
         node: format!("warren@{machine}"),
@@ -171,12 +189,15 @@ fn serve_port(listener: Listener, purpose: &str, router: Router) {
 
 async fn serve_owner(socket: ControlSocket, router: Router) {
     loop {
-        match socket.listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(converse(
-                stream,
-                Visitor::Owner,
-                router.clone(),
-            ))),
+        let accepted = socket.listener.accept().await;
+        match accepted.and_then(|(stream, _)| Ok((stream.as_fd().try_clone_to_owned()?, stream))) {
+            Ok((copy, stream)) => {
+                tokio::spawn(converse(
+                    stream,
+                    Visitor::Owner(copy.into()),
+                    router.clone(),
+                ));
+            }
             Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }
     }

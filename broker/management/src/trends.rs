@@ -1,6 +1,5 @@
 //! Counts with their rates and history, under RabbitMQ's names.
 
-use serde_json::{Value as Json, json};
 use warren_core::{Flow, Traffic, Trend};
 
 use crate::call::Query;
@@ -96,12 +95,12 @@ impl Fields<'_> {
     #[inline]
     pub fn counts<'t, T: Copy + Default + PartialEq + 't>(
         &mut self,
-        trend: impl FnOnce() -> Trend<'t, T>,
+        trend: impl FnOnce() -> &'t Trend<'t, T>,
         figures: &[Figure<T>],
         span: Option<Span>,
     ) {
         if (figures.iter()).any(|(name, details, _)| self.wants(name) || self.wants(details)) {
-            self.put_counts(&trend(), figures, span);
+            self.put_counts(trend(), figures, span);
         }
     }
 
@@ -111,8 +110,19 @@ impl Fields<'_> {
         figures: &[Figure<T>],
         span: Option<Span>,
     ) {
-        for &(name, details, read) in figures {
+        for &(name, _, read) in figures {
             self.put(name, || read(&trend.current));
+        }
+        self.put_details(trend, figures, span);
+    }
+
+    pub fn put_details<T: Copy + Default + PartialEq>(
+        &mut self,
+        trend: &Trend<'_, T>,
+        figures: &[Figure<T>],
+        span: Option<Span>,
+    ) {
+        for &(_, details, read) in figures {
             self.nest(details, |out| {
                 out.put("rate", || trend.rate(read));
                 if let Some(span) = span {
@@ -135,9 +145,12 @@ impl Fields<'_> {
             return;
         };
         let seconds = (newest.0 - oldest.0).max(1) as f64 / 1000.0;
-        let sample = |&(timestamp, sample): &_| json!({"sample": sample, "timestamp": timestamp});
+        let describe = |&(timestamp, sample): &_, out: &mut Fields<'_>| {
+            fields!(out, {"sample": sample, "timestamp": timestamp});
+            Some(())
+        };
+        self.list("samples", || samples, describe);
         fields!(self, {
-            "samples": samples.iter().map(sample).collect::<Json>(),
             "avg": samples.iter().map(|it| it.1 as f64).sum::<f64>() / samples.len() as f64,
             "avg_rate": (newest.1 as f64 - oldest.1 as f64) / seconds,
         });

@@ -16,6 +16,7 @@
 //! ```
 
 mod error;
+mod expiry;
 mod listener;
 mod proxy;
 mod stream;
@@ -23,6 +24,7 @@ mod tls;
 mod version_one;
 
 pub use error::NetError;
+pub use expiry::CertificateFile;
 pub use listener::{Listener, Port, bind, bind_http};
 pub use stream::{Peer, Stream};
 pub use tls::provider;

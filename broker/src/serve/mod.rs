@@ -1,6 +1,7 @@
 //! `warren serve`: the thin shell that gives the broker its sockets, its clock and its threads.
 
 mod connection;
+mod controls;
 mod links;
 mod logging;
 mod node;
@@ -24,6 +25,7 @@ use warren_management::{ImportError, Ports, Server, ServerError, Site};
 use warren_net::{NetError, Port};
 use warren_storage::StoreError;
 
+use controls::Controls;
 use logging::{Log, LogError};
 use node::Node;
 
@@ -74,7 +76,7 @@ pub enum ServeError {
     Runtime(#[from] io::Error),
 }
 
-/// Serves until a signal or a failure of the store.
+/// Serves until a signal, an operator's request or a failure of the store.
 pub fn run(arguments: &Arguments) -> Result<(), ServeError> {
     let config = Config::load(&arguments.config, &Environment::of_process())?;
     if arguments.check {
@@ -117,7 +119,7 @@ fn run_broker(arguments: &Arguments, config: Config, log: &Log) -> Result<(), Se
     let version = env!("CARGO_PKG_VERSION");
     tracing::info!("Warren {version} runs with {}", describe(&node.config));
 
-    let served = runtime.block_on(serve(&node, ports, http_ports, &arguments.data_dir));
+    let served = runtime.block_on(serve(&node, ports, http_ports, &arguments.data_dir, log));
     drop(runtime);
     let broker = Arc::into_inner(node)
         .expect("every task has ended")
@@ -158,6 +160,7 @@ async fn serve(
     ports: Vec<Port>,
     http_ports: Ports,
     data_directory: &Path,
+    log: &Log,
 ) -> Result<(), ServeError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -169,9 +172,11 @@ async fn serve(
         .map(Port::listen)
         .collect::<Result<Vec<_>, _>>()?;
     let links = Links::default();
+    let controls = Arc::new(Controls::new(log.clone()));
     let site = Site {
         links: links.clone(),
         host: Arc::clone(node) as _,
+        process: Arc::clone(&controls) as _,
         config: Arc::clone(&node.config),
         data_directory: data_directory.to_owned(),
         amqp_addresses: opened
@@ -202,6 +207,7 @@ async fn serve(
     let pumped = tokio::select! {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
+        () = controls.stopping() => Ok(()),
         Some(ended) = pump.join_next() => ended.map_err(io::Error::other)?,
     };
     tracing::info!("stopping");

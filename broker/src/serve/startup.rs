@@ -1,6 +1,6 @@
 //! From a configuration to a broker that is ready to serve.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use warren_config::definitions::{Grant, User, Vhost};
@@ -13,20 +13,16 @@ use warren_storage::{Options, Store, Watermark};
 use super::ServeError;
 use super::node::{Node, read_clock};
 
-pub fn read_definitions(config: &Config) -> Result<Option<Definitions>, ServeError> {
-    Ok(config
-        .load_definitions
-        .as_deref()
-        .map(Definitions::load)
-        .transpose()?)
+/// Definitions, each after the path of its file.
+type Files = Vec<(PathBuf, Definitions)>;
+
+pub fn read_definitions(config: &Config) -> Result<Files, ServeError> {
+    let path = config.load_definitions.as_deref();
+    Ok(path.map_or(Ok(Vec::new()), Definitions::load)?)
 }
 
 /// Recovers the store and applies `definitions`. Without any, a new store gets the default account.
-pub fn open(
-    directory: &Path,
-    config: Config,
-    definitions: Option<Definitions>,
-) -> Result<Node, ServeError> {
+pub fn open(directory: &Path, config: Config, definitions: Files) -> Result<Node, ServeError> {
     let origin = Instant::now();
     let store = open_store(directory, &config)?;
     let limits = Limits {
@@ -41,19 +37,15 @@ pub fn open(
     let mut broker = Broker::new(store, limits, read_clock(origin))?;
     broker.set_consumer_timeout(config.consumer_timeout);
     broker.set_default_queue_type(config.default_queue_type);
+    if config.http.has_detailed_rates {
+        broker.keep_breakdown();
+    }
 
-    if let Some(definitions) =
-        definitions.or_else(|| broker.is_blank().then(|| default_account(&config)))
-    {
-        let file = config
-            .load_definitions
-            .as_deref()
-            .map(Path::to_string_lossy);
-        import(
-            &mut broker,
-            definitions,
-            &file.unwrap_or("the default account".into()),
-        )?;
+    if definitions.is_empty() && broker.is_blank() {
+        import(&mut broker, default_account(&config), "the default account")?;
+    }
+    for (path, definitions) in definitions {
+        import(&mut broker, definitions, &path.to_string_lossy())?;
     }
     let machine = rustix::system::uname();
     broker.identify_cluster(&format!("warren@{}", machine.nodename().to_string_lossy()));

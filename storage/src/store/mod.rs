@@ -13,6 +13,7 @@ mod due;
 mod lifecycle;
 mod load;
 mod paging;
+mod portions;
 mod reindex;
 mod release;
 mod returns;
@@ -22,6 +23,7 @@ mod watermarks;
 
 pub use backup::BackupProgress;
 pub use browse::Cursor;
+pub use portions::Portion;
 
 use crate::catalog::Catalog;
 use crate::disk::Disk;

@@ -9,6 +9,7 @@ mod bounds;
 mod bulk;
 mod codec;
 mod deadlines;
+mod definitions;
 mod disorder;
 mod durability;
 mod jobs;

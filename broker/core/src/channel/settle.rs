@@ -94,6 +94,8 @@ impl Broker {
                 queue.counters.acknowledged += messages.len();
                 self.channels[id].counters.acknowledged += messages.len();
                 self.statistics.note_change(key, &mut queue.is_stale);
+                let breakdown = &mut self.statistics.breakdown;
+                breakdown.count_delivery(key, id, |flow| flow.acknowledged += messages.len());
             }
             match outcome {
                 Outcome::Acknowledge if is_bulk => {

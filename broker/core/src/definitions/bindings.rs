@@ -26,6 +26,12 @@ pub(super) fn refuse_default_exchange(name: &str) -> Result<(), BrokerError> {
 }
 
 impl BindingDefinition {
+    /// Checks what does not depend on its ends.
+    pub(super) fn check(&self) -> Result<(), BrokerError> {
+        self.refuse_default_exchange()?;
+        check_name_length("routing key", &self.routing_key)
+    }
+
     pub(super) fn refuse_default_exchange(&self) -> Result<(), BrokerError> {
         if let DestinationName::Exchange(name) = &self.destination {
             refuse_default_exchange(name)?;
@@ -64,8 +70,7 @@ impl Broker {
             arguments,
             ..
         } = binding;
-        binding.refuse_default_exchange()?;
-        check_name_length("routing key", routing_key)?;
+        binding.check()?;
         let (source, destination) = self.binding_ends(binding)?;
         let exchanges = &mut self.definitions.exchanges;
         let name = binding.destination_resource().name.as_bytes();
@@ -100,7 +105,7 @@ impl Broker {
     }
 
     /// Removes a binding and nothing else. Returns its source, if it existed.
-    pub(super) fn take_binding(&mut self, binding: &BindingDefinition) -> Option<ExchangeKey> {
+    fn take_binding(&mut self, binding: &BindingDefinition) -> Option<ExchangeKey> {
         let BindingDefinition {
             routing_key,
             arguments,

@@ -100,14 +100,15 @@ pub enum Command {
         /// Integers, by names such as `max-connections`. A negative one is no limit.
         limits: Table,
     },
-    /// Replaces what is said about a vhost.
+    /// Changes what is said about a vhost.
     DescribeVhost {
         /// Its name.
         name: String,
-        /// Its description, tags and default queue type.
+        /// Those that are `None` stay as they are.
         details: VhostDetails,
     },
-    /// Deletes a vhost with all that is in it, if it exists, and closes its connections.
+    /// Deletes a vhost with all that is in it, if it exists, and closes its connections. One that
+    /// is protected is refused.
     DeleteVhost {
         /// Its name.
         name: String,

@@ -28,6 +28,18 @@ const BUILT_IN: [(&str, ExchangeKind, bool); 7] = [
     ("amq.rabbitmq.trace", ExchangeKind::Topic, true),
 ];
 
+pub(super) fn built_in(vhost: &str) -> [ExchangeDefinition; BUILT_IN.len()] {
+    BUILT_IN.map(|(name, kind, internal)| ExchangeDefinition {
+        vhost: vhost.to_owned(),
+        name: name.to_owned(),
+        kind,
+        durable: true,
+        auto_delete: false,
+        internal,
+        arguments: Table::new(),
+    })
+}
+
 slotmap::new_key_type! {
     /// One exchange, for as long as it exists.
     pub struct ExchangeKey;
@@ -62,6 +74,13 @@ impl ExchangeDefinition {
         self.checked_arguments().exchange_name(ALTERNATE_EXCHANGE)
     }
 
+    /// Checks the declaration of a new exchange, and gives its empty routing table.
+    pub(super) fn new_bindings(&self) -> Result<Bindings<Destination>, BrokerError> {
+        check_name_length("exchange name", &self.name)?;
+        self.alternate()?;
+        Ok(Bindings::new(self.kind, &self.arguments)?)
+    }
+
     fn checked_arguments(&self) -> Arguments<'_> {
         Arguments {
             table: &self.arguments,
@@ -92,7 +111,6 @@ impl Broker {
         {
             return definition.check_equivalent(&self.definitions.exchanges[key].definition);
         }
-        check_name_length("exchange name", &definition.name)?;
         let key = self.add_exchange(vhost, definition.clone())?;
         let command = Command::DeclareExchange(definition.clone());
         if definition.kind == ExchangeKind::DelayedMessage {
@@ -108,16 +126,7 @@ impl Broker {
     }
 
     pub(super) fn add_built_in_exchanges(&mut self, vhost: VhostKey) {
-        for (name, kind, internal) in BUILT_IN {
-            let definition = ExchangeDefinition {
-                vhost: self.definitions.vhosts[vhost].name.clone(),
-                name: name.to_owned(),
-                kind,
-                durable: true,
-                auto_delete: false,
-                internal,
-                arguments: Table::new(),
-            };
+        for definition in built_in(&self.definitions.vhosts[vhost].name) {
             self.add_exchange(vhost, definition)
                 .expect("it has no arguments to be wrong");
         }
@@ -136,7 +145,7 @@ impl Broker {
             self.links.forget(Destination::Exchange(key));
             let exchange = self.definitions.exchanges.remove(key).expect("found above");
             let by_name = &mut self.definitions.vhosts[exchange.vhost].exchanges;
-            by_name.remove(&exchange.definition.name);
+            by_name.swap_remove(&exchange.definition.name);
             self.discard(exchange.id);
             if let Some(line) = exchange.delay_line {
                 self.remove_delay_line(line);
@@ -156,7 +165,7 @@ impl Broker {
             alternate: definition.alternate()?.map(str::to_owned),
             delay_line: None,
             policies: AppliedPolicies::default(),
-            bindings: Bindings::new(definition.kind, &definition.arguments)?,
+            bindings: definition.new_bindings()?,
             routing: Routing::default(),
             tally: Tally::default(),
             records: FxHashMap::default(),

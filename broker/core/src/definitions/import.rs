@@ -1,185 +1,120 @@
-//! Applying many commands, all or none.
+//! Applying many commands, all or none, in steps that clients' turns can come between.
 //!
-//! Each is applied as it comes, so that it meets the same checks as any other. If one is refused,
-//! those before it are undone. No commit and no delivery comes in between, so neither the disk nor
-//! a client ever sees a part.
+//! 1. Every command is rehearsed. If one is refused, nothing has changed.
+//! 2. The commands are written to a [journal](super::journal), and that is sealed.
+//! 3. They are applied. From the seal on, a restart applies whatever is left.
 
-use super::{Command, ExchangeDefinition, LinkParameter, QueueDefinition};
+use warren_storage::DefinitionId;
+
+use super::rehearsal::Rehearsal;
+use super::{Command, Origin};
 use crate::broker::Broker;
 use crate::error::BrokerError;
 use crate::operator::Administrator;
-use crate::policy::Policy;
+
+/// How many commands one step deals with, and one part of the journal holds.
+const STEP_COMMANDS: usize = 16;
 
 /// A command that was refused, by its place among those given.
 pub type Refusal = (usize, BrokerError);
 
-/// The command that takes away what `command` has added.
-fn removal(command: &Command) -> Option<Command> {
-    Some(match command.clone() {
-        Command::PutVhost { name } => Command::DeleteVhost { name },
-        Command::PutUser { name, .. } => Command::DeleteUser { name },
-        Command::PutPermissions { vhost, user, .. } => Command::DeletePermissions { vhost, user },
-        Command::PutTopicPermissions {
-            vhost,
-            user,
-            exchange,
-            ..
-        } => Command::DeleteTopicPermissions {
-            vhost,
-            user,
-            exchange: Some(exchange),
-        },
-        Command::PutPolicy(Policy {
-            vhost, kind, name, ..
-        }) => Command::DeletePolicy { vhost, kind, name },
-        Command::PutGlobalParameter { name, .. } => Command::DeleteGlobalParameter { name },
-        Command::PutLimits { holder, .. } => Command::PutLimits {
-            holder,
-            limits: Default::default(),
-        },
-        Command::DeclareExchange(ExchangeDefinition { vhost, name, .. }) => {
-            Command::DeleteExchange { vhost, name }
+#[derive(Clone, Copy)]
+enum Stage {
+    Rehearsing,
+    Recording,
+    Applying { seal: DefinitionId },
+    Ended,
+}
+
+/// Commands that add or replace definitions, and how far their import has come.
+pub struct Import {
+    commands: Vec<Command>,
+    stage: Stage,
+    /// The steps taken in this stage.
+    step_count: usize,
+    rehearsal: Rehearsal,
+    parts: Vec<DefinitionId>,
+    skipped: Vec<Refusal>,
+}
+
+impl Import {
+    /// One that has not begun.
+    pub fn new(commands: Vec<Command>) -> Self {
+        Self {
+            rehearsal: Rehearsal::of(&commands),
+            commands,
+            stage: Stage::Rehearsing,
+            step_count: 0,
+            parts: Vec::new(),
+            skipped: Vec::new(),
         }
-        Command::DeclareQueue(QueueDefinition { vhost, name, .. }) => {
-            Command::DeleteQueue { vhost, name }
-        }
-        Command::PutLinkParameter(parameter) => Command::DeleteLinkParameter(parameter.id),
-        Command::Bind(binding) => Command::Unbind(binding),
-        _ => return None,
-    })
+    }
+
+    /// The commands that changed nothing. As in RabbitMQ, a queue or exchange that exists with other
+    /// properties stays as it is. And what was deleted during the import stays deleted, as if that
+    /// had come after it.
+    pub fn skipped(&self) -> &[Refusal] {
+        &self.skipped
+    }
 }
 
 impl Broker {
-    /// Applies commands that add or replace definitions. If one is refused, nothing changes.
-    ///
-    /// A queue or exchange that exists with other properties is left as it is, as in RabbitMQ.
-    /// Those are returned.
-    pub fn import(
+    /// Carries out a whole import at once, which makes it one atomic batch in the store.
+    pub fn import(&mut self, _: &Administrator, import: &mut Import) -> Result<(), Refusal> {
+        self.rehearse(&mut import.rehearsal, &import.commands, 0)?;
+        import.skipped = self.apply_accepted(&import.commands, 0);
+        import.stage = Stage::Ended;
+        Ok(())
+    }
+
+    /// Takes one step of an import. Returns whether there is more to do. The caller must go on to
+    /// the end or to a refusal, unless the broker stops.
+    pub fn advance_import(
         &mut self,
         _: &Administrator,
-        commands: &[Command],
-    ) -> Result<Vec<Refusal>, Refusal> {
-        let (mut replaced, mut kept) = (Vec::new(), Vec::new());
-        for (index, command) in commands.iter().enumerate() {
-            let standing = self.standing(command).map(Box::new);
-            match self.apply(command) {
-                Ok(()) => replaced.push((command, standing)),
-                Err(error @ BrokerError::Inequivalent(_)) => kept.push((index, error)),
-                Err(error) => {
-                    for (command, standing) in replaced.into_iter().rev() {
-                        self.undo(standing.map(|it| *it).or_else(|| removal(command)));
-                    }
-                    return Err((index, error));
-                }
+        import: &mut Import,
+    ) -> Result<bool, Refusal> {
+        let first = import.step_count * STEP_COMMANDS;
+        let step = import.commands.chunks(STEP_COMMANDS).nth(import.step_count);
+        match (import.stage, step) {
+            (Stage::Rehearsing, Some(step)) => self.rehearse(&mut import.rehearsal, step, first)?,
+            (Stage::Rehearsing, None) => import.stage = Stage::Recording,
+            (Stage::Recording, Some(step)) => import.parts.push(self.record_part(step)),
+            (Stage::Recording, None) => {
+                let seal = self.seal_parts(&import.parts);
+                import.stage = Stage::Applying { seal };
             }
+            (Stage::Applying { .. }, Some(step)) => {
+                // In one batch, so that no command is applied twice.
+                import.skipped.extend(self.apply_accepted(step, first));
+                self.discard(Some(import.parts[import.step_count]));
+            }
+            (Stage::Applying { seal }, None) => {
+                self.discard(Some(seal));
+                import.stage = Stage::Ended;
+            }
+            (Stage::Ended, _) => return Ok(false),
         }
-        Ok(kept)
+        import.step_count = step.map_or(0, |_| import.step_count + 1);
+        self.pump_bell.ring();
+        Ok(true)
     }
 
-    fn undo(&mut self, command: Option<Command>) {
-        match command.expect("an import only adds and replaces") {
-            // An auto-delete exchange that had no binding before must not go with this one.
-            Command::Unbind(binding) => drop(self.take_binding(&binding)),
-            command => (self.apply(&command)).expect("the definitions are as they were after it"),
-        }
-    }
-
-    /// The command that made what `command` would set or delete, if that exists.
-    pub(crate) fn standing(&self, command: &Command) -> Option<Command> {
-        let definitions = &self.definitions;
-        let vhost_named = |name: &str| definitions.vhost(name).ok();
-        Some(match command {
-            Command::PutVhost { name } | Command::DeleteVhost { name } => Command::PutVhost {
-                name: vhost_named(name)?.name.clone(),
-            },
-            Command::DescribeVhost { name, .. } => Command::DescribeVhost {
-                details: vhost_named(name)?.details.clone(),
-                name: name.clone(),
-            },
-            Command::PutUser { name, .. } | Command::DeleteUser { name } => {
-                let user = definitions.users.get(name)?;
-                Command::PutUser {
-                    name: name.clone(),
-                    password: user.password.clone(),
-                    tags: user.tags.clone(),
-                }
-            }
-            Command::PutPermissions { vhost, user, .. }
-            | Command::DeletePermissions { vhost, user } => Command::PutPermissions {
-                permissions: vhost_named(vhost)?.permissions.get(user)?.value.clone(),
-                vhost: vhost.clone(),
-                user: user.clone(),
-            },
-            Command::PutTopicPermissions {
-                vhost,
-                user,
-                exchange,
-                ..
-            } => self.standing_topic_grant(vhost, user, Some(exchange))?,
-            Command::DeleteTopicPermissions {
-                vhost,
-                user,
-                exchange,
-            } => self.standing_topic_grant(vhost, user, exchange.as_ref())?,
-            Command::PutPolicy(Policy {
-                vhost, kind, name, ..
-            })
-            | Command::DeletePolicy { vhost, kind, name } => {
-                let mut own = definitions.policies.of(definitions.vhost_key(vhost).ok()?);
-                let policy = own.find(|it| it.kind == *kind && it.name == *name)?;
-                Command::PutPolicy(Policy::clone(policy))
-            }
-            Command::PutGlobalParameter { name, .. } | Command::DeleteGlobalParameter { name } => {
-                Command::PutGlobalParameter {
-                    value: definitions.global_parameters.get(name)?.value.clone(),
-                    name: name.clone(),
-                }
-            }
-            Command::PutLinkParameter(LinkParameter { id, .. })
-            | Command::DeleteLinkParameter(id) => {
-                Command::PutLinkParameter(self.link_parameter(id)?.0.clone())
-            }
-            Command::Identify(_) => Command::Identify(self.cluster_identity()?.to_owned()),
-            Command::PutLimits { holder, .. } => Command::PutLimits {
-                limits: Some(self.limits_of(holder)).filter(|limits| !limits.is_empty())?,
-                holder: holder.clone(),
-            },
-            Command::DeclareExchange(ExchangeDefinition { vhost, name, .. })
-            | Command::DeleteExchange { vhost, name } => {
-                let key = *vhost_named(vhost)?.exchanges.get(name)?;
-                Command::DeclareExchange(definitions.exchanges[key].definition.clone())
-            }
-            Command::DeclareQueue(QueueDefinition { vhost, name, .. })
-            | Command::DeleteQueue { vhost, name } => {
-                let key = *vhost_named(vhost)?.queues.get(name)?;
-                Command::DeclareQueue(self.queues[key].definition.clone())
-            }
-            Command::Bind(binding) | Command::Unbind(binding) => {
-                let (source, destination) = self.binding_ends(binding).ok()?;
-                let (bindings, key) = (
-                    &definitions.exchanges[source].bindings,
-                    &binding.routing_key,
-                );
-                let exists = bindings.contains(destination, key.as_bytes(), &binding.arguments);
-                exists.then(|| Command::Bind(binding.clone()))?
-            }
-        })
-    }
-
-    /// The one on `exchange`, or with `None` any one.
-    fn standing_topic_grant(
+    /// `first` is the place of the first of `commands` among all.
+    fn rehearse(
         &self,
-        vhost: &str,
-        user: &str,
-        exchange: Option<&String>,
-    ) -> Option<Command> {
-        let granted = (self.definitions.vhost(vhost).ok()?.topic_permissions).get(user)?;
-        let exchange = exchange.or(granted.keys().next())?;
-        Some(Command::PutTopicPermissions {
-            vhost: vhost.to_owned(),
-            user: user.to_owned(),
-            permissions: granted.get(exchange)?.value.clone(),
-            exchange: exchange.clone(),
+        rehearsal: &mut Rehearsal,
+        commands: &[Command],
+        first: usize,
+    ) -> Result<(), Refusal> {
+        (first..).zip(commands).try_for_each(|(at, command)| {
+            (rehearsal.check(self, command)).map_err(|cause| (at, cause))
         })
+    }
+
+    /// Returns those that were skipped.
+    pub(super) fn apply_accepted(&mut self, commands: &[Command], first: usize) -> Vec<Refusal> {
+        let apply = |(at, command)| Some((at, self.apply_from(Origin::Import, command).err()?));
+        (first..).zip(commands).filter_map(apply).collect()
     }
 }

@@ -3,16 +3,21 @@
 mod accounts;
 mod arguments;
 mod bindings;
+mod census;
 mod command;
 mod exchanges;
+mod existence;
 mod import;
+mod journal;
 mod links;
 mod parameters;
 mod policies;
 mod queues;
 mod quotas;
+mod rehearsal;
 mod requests;
 mod stored;
+mod vhosts;
 mod view;
 
 use std::collections::{BTreeMap, HashMap};
@@ -22,15 +27,16 @@ use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
 use warren_routing::Value;
 use warren_storage::{DefinitionId, QueueId, Ticket};
 
-pub use accounts::VhostDetails;
 pub(crate) use arguments::Arguments;
 pub(crate) use bindings::Destination;
+pub use census::Census;
+use census::Names;
 pub use command::{
     BindingDefinition, Command, DestinationName, ExchangeDefinition, QueueDefinition,
 };
 pub(crate) use exchanges::Exchange;
 pub use exchanges::ExchangeKey;
-pub use import::Refusal;
+pub use import::{Import, Refusal};
 use links::Revision;
 pub use links::{LinkComponent, LinkParameter, LinkParameterName};
 pub use parameters::Parameter;
@@ -38,9 +44,12 @@ use policies::Policies;
 pub use quotas::LimitHolder;
 use quotas::Quotas;
 pub(crate) use stored::encode_retry_line;
+use vhosts::Remains;
+pub use vhosts::VhostDetails;
 pub use view::{BindingEnds, ExchangeView, VhostView};
 
 use crate::broker::Broker;
+use crate::connection::ConnectionId;
 use crate::error::{BrokerError, Resource, refuse};
 use crate::queue::QueueKey;
 use crate::statistics::{Tally, Traffic};
@@ -52,9 +61,15 @@ slotmap::new_key_type! {
     pub(crate) struct VhostKey;
 }
 
+type Vhosts = SlotMap<VhostKey, Vhost>;
+
 pub(crate) struct Definitions {
-    pub vhosts: SlotMap<VhostKey, Vhost>,
+    /// With those in `remains`.
+    pub vhosts: Vhosts,
     pub vhost_keys: HashMap<String, VhostKey>,
+    remains: Vec<Remains>,
+    /// Those who wait until every change has reached all that it concerns.
+    watchers: Vec<ConnectionId>,
     pub users: HashMap<String, User>,
     pub exchanges: SlotMap<ExchangeKey, Exchange>,
     policies: Policies,
@@ -76,8 +91,8 @@ pub(crate) struct Vhost {
     details: VhostDetails,
     details_id: Option<DefinitionId>,
     pub tally: Tally<Traffic>,
-    pub exchanges: HashMap<String, ExchangeKey>,
-    pub queues: HashMap<String, QueueKey>,
+    pub exchanges: Names<ExchangeKey>,
+    pub queues: Names<QueueKey>,
     /// By user.
     pub permissions: HashMap<String, Stored<Permissions>>,
     /// By user, then by exchange.
@@ -99,6 +114,8 @@ pub(crate) struct Stored<T> {
 #[derive(Clone, Copy)]
 enum Origin {
     New,
+    /// New, and part of an import that has been accepted as a whole.
+    Import,
     Definition(DefinitionId),
     Queue(QueueId),
 }
@@ -108,6 +125,8 @@ impl Definitions {
         Self {
             vhosts: SlotMap::default(),
             vhost_keys: HashMap::new(),
+            remains: Vec::new(),
+            watchers: Vec::new(),
             users: HashMap::new(),
             exchanges: SlotMap::default(),
             policies: Policies::default(),
@@ -171,7 +190,7 @@ pub(crate) fn check_name_length(what: &str, name: &str) -> Result<(), BrokerErro
 impl Broker {
     /// Whether the store has no vhost and no user, as on the first start.
     pub fn is_blank(&self) -> bool {
-        self.definitions.vhosts.is_empty() && self.definitions.users.is_empty()
+        self.definitions.vhost_keys.is_empty() && self.definitions.users.is_empty()
     }
 
     /// Applies a command on the operator's authority. One that is refused changes nothing.
@@ -185,13 +204,7 @@ impl Broker {
     fn apply_from(&mut self, origin: Origin, command: &Command) -> Result<(), BrokerError> {
         self.definitions.generation += 1;
         match command {
-            Command::PutVhost { name } => {
-                check_name_length("vhost", name)?;
-                if !self.definitions.vhost_keys.contains_key(name) {
-                    let id = self.keep(origin, None, command);
-                    self.add_vhost(id, name);
-                }
-            }
+            Command::PutVhost { name } => self.put_vhost(origin, name)?,
             Command::PutUser {
                 name,
                 password,
@@ -235,7 +248,7 @@ impl Broker {
             Command::DescribeVhost { name, details } => {
                 self.describe_vhost(origin, name, details)?
             }
-            Command::DeleteVhost { name } => self.remove_vhost(name)?,
+            Command::DeleteVhost { name } => self.remove_vhost(origin, name)?,
             Command::DeleteUser { name } => self.remove_user(name),
             Command::DeletePermissions { vhost, user } => {
                 self.revoke(self.definitions.vhost_key(vhost)?, user)
@@ -279,19 +292,30 @@ impl Broker {
         Ok(())
     }
 
-    fn add_vhost(&mut self, id: DefinitionId, name: &str) {
-        let key = self.definitions.vhosts.insert(Vhost {
-            name: name.to_owned(),
-            id,
-            details: VhostDetails::default(),
-            details_id: None,
-            tally: Tally::default(),
-            exchanges: HashMap::new(),
-            queues: HashMap::new(),
-            permissions: HashMap::new(),
-            topic_permissions: HashMap::new(),
-        });
-        self.definitions.vhost_keys.insert(name.to_owned(), key);
-        self.add_built_in_exchanges(key);
+    /// Whether every change has reached all the queues and exchanges that it concerns. If not,
+    /// `connection` will be woken when that is so.
+    pub fn await_definitions(&mut self, connection: ConnectionId) -> bool {
+        let is_settled = self.policies_are_applied() && self.definitions.remains.is_empty();
+        if !is_settled && !self.definitions.watchers.contains(&connection) {
+            self.definitions.watchers.push(connection);
+        }
+        is_settled
+    }
+
+    /// Carries changed policies and deleted vhosts one step further. Returns whether there was
+    /// anything to do.
+    pub(crate) fn advance_definitions(&mut self) -> bool {
+        if self.review_policies() {
+            return true;
+        } else if !self.definitions.remains.is_empty() {
+            self.clear_remains(0);
+            return true;
+        }
+        for id in self.definitions.watchers.drain(..) {
+            if let Some(connection) = self.connections.get(id) {
+                connection.bell.ring_anyway();
+            }
+        }
+        false
     }
 }

@@ -27,6 +27,16 @@ pub struct Parameter {
     pub value: Value,
 }
 
+/// A vhost has one set of limits, so another name must not stand for it.
+fn limit_holder(vhost: &str, name: &str) -> Result<LimitHolder, BrokerError> {
+    if name != LIMITS_NAME {
+        return Err(invalid(format_args!(
+            "the parameter of {LIMITS_COMPONENT} is called {LIMITS_NAME}, not {name}"
+        )));
+    }
+    Ok(LimitHolder::Vhost(vhost.to_owned()))
+}
+
 /// The kind of policy that a component holds, or `None` for limits.
 fn policy_kind(component: &str) -> Result<Option<PolicyKind>, BrokerError> {
     let mut kinds = [PolicyKind::Regular, PolicyKind::Operator].into_iter();
@@ -74,7 +84,7 @@ impl Parameter {
         match kind {
             Some(kind) => Policy::from_fields(kind, vhost, name, fields).map(Command::PutPolicy),
             None => {
-                let (holder, limits) = (LimitHolder::Vhost(vhost.clone()), fields.clone());
+                let (holder, limits) = (limit_holder(vhost, name)?, fields.clone());
                 holder.check(&limits)?;
                 Ok(Command::PutLimits { holder, limits })
             }
@@ -90,7 +100,7 @@ impl Parameter {
         Ok(match policy_kind(component)? {
             Some(kind) => Command::DeletePolicy { vhost, kind, name },
             None => Command::PutLimits {
-                holder: LimitHolder::Vhost(vhost),
+                holder: limit_holder(&vhost, &name)?,
                 limits: Table::new(),
             },
         })

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use warren_routing::Value;
 
+use super::census::Walk;
 use super::exchanges::ALTERNATE_EXCHANGE;
-use super::{Command, Destination, ExchangeKey, Origin, Stored, VhostKey, check_name_length};
+use super::{Command, Destination, ExchangeKey, Origin, Stored, VhostKey};
 use crate::broker::Broker;
 use crate::error::BrokerError;
 use crate::policy::{AppliedPolicies, ApplyTo, Policy, PolicyKind};
 use crate::queue::{QueueKey, Settings};
 
 /// One step of a review, counted in patterns tried.
-const REVIEW_UNITS: usize = 8192;
+const REVIEW_UNITS: usize = 512;
 /// What working out a queue's settings costs.
 const CHANGE_UNITS: usize = 16;
 
@@ -24,7 +25,8 @@ pub(crate) struct Policies {
     by_vhost: FxHashMap<VhostKey, Vec<Stored<Arc<Policy>>>>,
     /// Vhosts whose policies have changed since their review began.
     changed: FxHashSet<VhostKey>,
-    unreviewed: Vec<Destination>,
+    /// What is left of the review that is under way.
+    unreviewed: Option<(Walk<ExchangeKey>, Walk<QueueKey>)>,
 }
 
 impl Policies {
@@ -59,10 +61,10 @@ impl Broker {
     }
 
     /// Whether every queue and exchange is under the policies as they now stand. A change reaches
-    /// the first few hundred at once, and the pump carries it to the rest.
+    /// the first few dozen at once, and the pump carries it to the rest.
     pub fn policies_are_applied(&self) -> bool {
         let policies = &self.definitions.policies;
-        policies.changed.is_empty() && policies.unreviewed.is_empty()
+        policies.changed.is_empty() && policies.unreviewed.is_none()
     }
 
     /// The policies in force on a queue.
@@ -86,7 +88,6 @@ impl Broker {
         policy: &Policy,
     ) -> Result<(), BrokerError> {
         let vhost = self.definitions.vhost_key(&policy.vhost)?;
-        check_name_length("policy name", &policy.name)?;
         policy.check()?;
         let existing = self
             .definitions
@@ -119,6 +120,14 @@ impl Broker {
         Ok(())
     }
 
+    /// For a vhost that is deleted, whose queues need no review.
+    pub(super) fn remove_policies_of(&mut self, vhost: VhostKey) {
+        let stored = self.definitions.policies.by_vhost.remove(&vhost);
+        for stored in stored.into_iter().flatten() {
+            self.discard(Some(stored.id));
+        }
+    }
+
     fn begin_review(&mut self, vhost: VhostKey) {
         let was_idle = self.policies_are_applied();
         self.definitions.policies.changed.insert(vhost);
@@ -148,16 +157,21 @@ impl Broker {
             unreviewed,
             ..
         } = &mut self.definitions.policies;
-        while unreviewed.is_empty() {
-            unreviewed.shrink_to_fit();
-            let key = *changed.iter().next()?;
-            changed.remove(&key);
-            if let Some(vhost) = self.definitions.vhosts.get(key) {
-                unreviewed.extend(vhost.queues.values().copied().map(Destination::Queue));
-                unreviewed.extend(vhost.exchanges.values().copied().map(Destination::Exchange));
+        let vhosts = &self.definitions.vhosts;
+        loop {
+            if let Some((exchanges, queues)) = unreviewed
+                && let Some(next) = (exchanges.next(vhosts).map(Destination::Exchange))
+                    .or_else(|| queues.next(vhosts).map(Destination::Queue))
+            {
+                return Some(next);
             }
+            *unreviewed = None;
+            if changed.is_empty() {
+                return None;
+            }
+            let keys = Vec::from_iter(changed.drain());
+            *unreviewed = Some((Walk::of_exchanges(keys.clone()), Walk::of_queues(keys)));
         }
-        unreviewed.pop()
     }
 
     /// Returns the units spent.
@@ -171,12 +185,15 @@ impl Broker {
         if chosen == queue.policies {
             return tried;
         }
-        queue.settings = Settings::under_policy(definition, &chosen.effective_definition());
+        let settings = Settings::under_policy(definition, &chosen.effective_definition());
+        if settings.mode != queue.settings.mode {
+            self.store.set_mode(queue.id, settings.mode);
+        }
+        queue.settings = settings;
         self.links.note_policies(Destination::Queue(key), &chosen);
         queue.policies = chosen;
         // A queue that has just been given an expiry has all of that time left.
         queue.last_used = self.clock.monotonic;
-        self.store.set_mode(queue.id, queue.settings.mode);
         self.touch(key);
         tried + CHANGE_UNITS
     }

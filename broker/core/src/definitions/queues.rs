@@ -1,14 +1,26 @@
 //! Adding and removing queues.
 
-use super::{Command, Destination, Origin, QueueDefinition, check_name_length};
+use super::{Command, Destination, Origin, QueueDefinition, VhostDetails, check_name_length};
 use crate::broker::Broker;
 use crate::error::BrokerError;
 use crate::queue::{Queue, QueueKey, Settings};
+
+impl QueueDefinition {
+    /// Checks the declaration of a new queue, and gives its settings under no policy.
+    pub(super) fn new_settings(&self) -> Result<Settings, BrokerError> {
+        check_name_length("queue name", &self.name)?;
+        Settings::parse(self)
+    }
+}
 
 impl Broker {
     /// Sets the type of a queue that is declared with none, in a vhost that names none either.
     pub fn set_default_queue_type(&mut self, name: &'static str) {
         self.definitions.default_queue_type = Some(name);
+    }
+
+    pub(super) fn default_queue_type<'a>(&self, vhost: &'a VhostDetails) -> Option<&'a str> {
+        (vhost.default_queue_type.as_deref()).or(self.definitions.default_queue_type)
     }
 
     pub(super) fn put_queue(
@@ -21,19 +33,17 @@ impl Broker {
         let existing =
             (vhost.queues.get(&definition.name)).map(|&key| &self.queues[key].definition);
         // A queue from before its vhost had a default must still be declarable without a type.
-        let default_type = (vhost.details.default_queue_type.as_deref())
-            .or(self.definitions.default_queue_type)
+        let default_type = (self.default_queue_type(&vhost.details))
             .filter(|&default| existing.is_none_or(|queue| queue.type_name() == default));
         let definition = definition.clone().with_explicit_type(default_type);
-        let is_new = u64::from(matches!(origin, Origin::New));
+        let is_new = u64::from(matches!(origin, Origin::New | Origin::Import));
         self.statistics.churn.queues_declared += is_new;
         if let Some(existing) = existing {
             return definition.check_equivalent(existing);
         }
-        check_name_length("queue name", &definition.name)?;
-        let settings = Settings::parse(&definition)?;
+        let settings = definition.new_settings()?;
         if matches!(origin, Origin::New) {
-            self.check_queue_limit(vhost_key, &definition)?;
+            self.check_queue_limit(&definition, vhost.queues.len())?;
         }
 
         let command = Command::DeclareQueue(definition.clone());
@@ -62,7 +72,7 @@ impl Broker {
         self.queue_keys.remove(&queue.id);
         self.definitions.vhosts[queue.vhost]
             .queues
-            .remove(&queue.definition.name);
+            .swap_remove(&queue.definition.name);
         if let Some(owner) = queue.owner {
             self.connections[owner].exclusive_queues.remove(&key);
         }
@@ -77,8 +87,7 @@ impl Broker {
 
     /// Deletes a queue whose time has come: it has expired, or lost its owner or last consumer.
     pub(crate) fn retire_queue(&mut self, key: QueueKey) {
-        let QueueDefinition { vhost, name, .. } = self.queues[key].definition.clone();
-        self.apply(&Command::DeleteQueue { vhost, name })
-            .expect("a queue's vhost exists");
+        self.definitions.generation += 1;
+        self.remove_queue(key);
     }
 }

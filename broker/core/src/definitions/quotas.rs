@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use slotmap::SecondaryMap;
 use warren_routing::Table;
 
-use super::{Command, Origin, QueueDefinition, Stored, VhostKey};
+use super::{Command, Origin, QueueDefinition, Stored};
 use crate::broker::Broker;
 use crate::connection::ConnectionId;
 use crate::error::{BrokerError, refuse};
@@ -166,8 +166,7 @@ impl Broker {
     ) -> Result<(), BrokerError> {
         match holder {
             LimitHolder::Vhost(name) => drop(self.definitions.vhost_key(name)?),
-            LimitHolder::User(name) if self.definitions.users.contains_key(name) => {}
-            LimitHolder::User(name) => refuse!(NotFound, "no user '{name}'"),
+            LimitHolder::User(name) => drop(self.definitions.user(name)?),
         }
         holder.check(limits)?;
         if limits.is_empty() {
@@ -198,17 +197,14 @@ impl Broker {
         self.discard(stored.map(|stored| stored.id));
     }
 
-    /// Refuses a new queue in a vhost that has as many as it may.
+    /// Refuses a new queue in a vhost that has `count`, if that is as many as it may.
     pub(super) fn check_queue_limit(
         &self,
-        key: VhostKey,
         queue: &QueueDefinition,
+        count: usize,
     ) -> Result<(), BrokerError> {
         let QueueDefinition { vhost, name, .. } = queue;
-        let (holder, count) = (
-            LimitHolder::Vhost(vhost.clone()),
-            self.definitions.vhosts[key].queues.len(),
-        );
+        let holder = LimitHolder::Vhost(vhost.clone());
         if let Some(limit) = self.definitions.quotas.reached(&holder, QUEUES, count) {
             refuse!(
                 PreconditionFailed,

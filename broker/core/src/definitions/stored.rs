@@ -1,13 +1,15 @@
 //! Definitions in the store: a version byte, then a [`Command`] in postcard's encoding.
 
+use serde::Serialize;
 use warren_routing::Table;
 use warren_storage::{DefinitionId, QueueId};
 
+use super::journal::Journal;
 use super::{Command, Origin, QueueDefinition};
 use crate::broker::Broker;
 use crate::error::{BrokerError, RestoreError};
 
-const FORMAT_VERSION: u8 = 1;
+pub(super) const FORMAT_VERSION: u8 = 1;
 // Definitions can be read only after recovery has written to the directory. What stops an older
 // release before that is the version in the files' headers, so the two rise together.
 const _: () = assert!(FORMAT_VERSION as u16 <= warren_storage::FORMAT_VERSION);
@@ -16,9 +18,16 @@ const RECOVERY_VHOST: &str = "/";
 
 /// Stands where a command's variant would, in the metadata of a queue's line of retry timers.
 const RETRY_LINE: u8 = 0x7F;
+/// The same for the records of an import's journal.
+pub(super) const IMPORT_PART: u8 = 0x7E;
+pub(super) const IMPORT_SEAL: u8 = 0x7D;
+
+pub(super) fn encode_tagged(tag: u8, value: impl Serialize) -> Vec<u8> {
+    postcard::to_extend(&value, vec![FORMAT_VERSION, tag]).expect("it can always be encoded")
+}
 
 pub(crate) fn encode_retry_line(owner: QueueId) -> Vec<u8> {
-    postcard::to_extend(&owner, vec![FORMAT_VERSION, RETRY_LINE]).expect("ids can be encoded")
+    encode_tagged(RETRY_LINE, owner)
 }
 
 fn encode(command: &Command) -> Vec<u8> {
@@ -41,6 +50,7 @@ fn restore_order(command: &Command) -> u8 {
         Command::PutVhost { .. } | Command::PutUser { .. } => 0,
         Command::PutPolicy(_) | Command::DescribeVhost { .. } => 1,
         Command::Bind(_) => 3,
+        Command::DeleteVhost { .. } => u8::MAX,
         _ => 2,
     }
 }
@@ -106,8 +116,11 @@ impl Broker {
     pub(crate) fn restore(&mut self) -> Result<(), RestoreError> {
         // Everything is decoded first, so that a newer format is refused before anything changes.
         let (mut commands, mut retry_lines) = (Vec::new(), Vec::new());
+        let mut journal = Journal::default();
         for (id, blob) in self.store.definitions() {
-            commands.push((Origin::Definition(id), decode(blob)?));
+            if !journal.take(id, blob)? {
+                commands.push((Origin::Definition(id), decode(blob)?));
+            }
         }
         for (id, blob) in self.store.queues() {
             let command = match blob {
@@ -134,6 +147,7 @@ impl Broker {
             }
         }
         self.restore_retry_lines(retry_lines);
+        self.finish_imports(journal);
         Ok(())
     }
 
@@ -143,6 +157,7 @@ impl Broker {
             Command::DeclareExchange(exchange) => Some(&exchange.vhost),
             Command::PutPolicy(policy) => Some(&policy.vhost),
             Command::PutLinkParameter(parameter) => Some(&parameter.id.vhost),
+            Command::DeleteVhost { name } => Some(name),
             Command::PutPermissions { vhost, .. } | Command::PutTopicPermissions { vhost, .. } => {
                 Some(vhost)
             }

@@ -1,11 +1,13 @@
 //! Vhosts, users, permissions, exchanges and bindings, as operators see them.
 
+use std::collections::BTreeMap;
+
 use warren_access::{PasswordHash, Permissions, Tags, TopicPermissions};
 use warren_routing::Table;
 
 use super::{
-    BindingDefinition, Destination, DestinationName, Exchange, ExchangeDefinition, ExchangeKey,
-    Vhost, VhostDetails,
+    BindingDefinition, Destination, DestinationName, ExchangeDefinition, ExchangeKey, VhostDetails,
+    VhostKey,
 };
 use crate::broker::Broker;
 use crate::error::BrokerError;
@@ -46,9 +48,14 @@ impl BindingEnds {
 }
 
 impl Broker {
-    pub(crate) fn vhosts_in(&self, scope: Scope) -> impl Iterator<Item = &Vhost> {
-        let all = self.definitions.vhosts.iter();
-        all.filter_map(move |(key, vhost)| scope.contains(key).then_some(vhost))
+    pub(crate) fn vhost_keys_for(
+        &self,
+        operator: &Operator,
+        vhost: Option<&str>,
+    ) -> Result<Vec<VhostKey>, BrokerError> {
+        let Scope(chosen) = self.scope(operator, vhost)?;
+        let all = || self.definitions.vhost_keys.values().copied().collect();
+        Ok(chosen.map_or_else(all, Vec::from_iter))
     }
 
     /// The names of the vhosts that the operator sees, or of one of them.
@@ -57,8 +64,10 @@ impl Broker {
         operator: &Operator,
         vhost: Option<&str>,
     ) -> Result<Vec<String>, BrokerError> {
-        let vhosts = self.vhosts_in(self.scope(operator, vhost)?);
-        Ok(vhosts.map(|vhost| vhost.name.clone()).collect())
+        let keys = self.vhost_keys_for(operator, vhost)?.into_iter();
+        Ok(Vec::from_iter(
+            keys.map(|key| self.definitions.vhosts[key].name.clone()),
+        ))
     }
 
     /// A vhost that the operator sees.
@@ -85,40 +94,37 @@ impl Broker {
         Ok((&user.password, &user.tags))
     }
 
-    /// Every set of permissions, after its vhost and its user.
-    pub fn grants(
-        &self,
-        _: &Administrator,
-    ) -> impl Iterator<Item = ([&str; 2], &Permissions)> + use<'_> {
-        self.definitions.vhosts.values().flat_map(|vhost| {
-            let by_user = vhost.permissions.iter();
-            by_user.map(|(user, stored)| ([&vhost.name[..], user], &stored.value))
-        })
+    /// The users with permissions in a vhost, and then those with topic permissions there.
+    pub fn grantees(&self, _: &Administrator, vhost: &str) -> Vec<&str> {
+        let vhost = self.definitions.vhost(vhost).into_iter();
+        let users = vhost.flat_map(|it| it.permissions.keys().chain(it.topic_permissions.keys()));
+        users.map(String::as_str).collect()
     }
 
-    /// Every set of topic permissions, after its vhost, its user and its exchange.
+    /// A user's permissions in a vhost.
+    pub fn grant(&self, _: &Administrator, vhost: &str, user: &str) -> Option<&Permissions> {
+        Some(
+            &self
+                .definitions
+                .vhost(vhost)
+                .ok()?
+                .permissions
+                .get(user)?
+                .value,
+        )
+    }
+
+    /// A user's topic permissions in a vhost, by exchange.
     pub fn topic_grants(
         &self,
         _: &Administrator,
-    ) -> impl Iterator<Item = ([&str; 3], &TopicPermissions)> + use<'_> {
-        self.definitions.vhosts.values().flat_map(|vhost| {
-            vhost.topic_permissions.iter().flat_map(|(user, granted)| {
-                let by_exchange = granted.iter();
-                by_exchange.map(|(exchange, it)| ([&vhost.name[..], user, exchange], &it.value))
-            })
-        })
-    }
-
-    /// The exchanges in the vhosts that the operator sees, or in one of them.
-    pub fn exchanges_for(
-        &self,
-        operator: &Operator,
-        vhost: Option<&str>,
-    ) -> Result<Vec<ExchangeKey>, BrokerError> {
-        let vhosts = self.vhosts_in(self.scope(operator, vhost)?);
-        Ok(Vec::from_iter(
-            vhosts.flat_map(|it| it.exchanges.values()).copied(),
-        ))
+        vhost: &str,
+        user: &str,
+    ) -> BTreeMap<&str, &TopicPermissions> {
+        let vhost = self.definitions.vhost(vhost).ok();
+        let granted = vhost.and_then(|it| it.topic_permissions.get(user));
+        let granted = granted.into_iter().flatten();
+        granted.map(|(name, it)| (&name[..], &it.value)).collect()
     }
 
     /// Finds an exchange, and keeps its history from now on.
@@ -144,21 +150,17 @@ impl Broker {
         })
     }
 
-    /// Where the bindings from these exchanges lead. The default exchange has one to every queue.
-    pub fn ends_from(&self, sources: &[ExchangeKey]) -> Vec<BindingEnds> {
-        let mut ends = Vec::new();
-        for &source in sources {
-            let Some(exchange) = self.definitions.exchanges.get(source) else {
-                continue;
-            };
-            let end = |destination| BindingEnds(source, destination);
-            ends.extend(exchange.records.keys().copied().map(end));
-            if exchange.definition.name.is_empty() {
-                let queues = self.definitions.vhosts[exchange.vhost].queues.values();
-                ends.extend(queues.copied().map(Destination::Queue).map(end));
-            }
+    /// Where the bindings from an exchange lead. The default exchange has one to every queue.
+    pub fn ends_from(&self, source: ExchangeKey) -> Vec<BindingEnds> {
+        let Some(exchange) = self.definitions.exchanges.get(source) else {
+            return Vec::new();
+        };
+        let end = |destination| BindingEnds(source, destination);
+        if exchange.definition.name.is_empty() {
+            let queues = self.definitions.vhosts[exchange.vhost].queues.values();
+            return queues.copied().map(Destination::Queue).map(end).collect();
         }
-        ends
+        exchange.records.keys().copied().map(end).collect()
     }
 
     /// Where the bindings to a queue come from.
@@ -175,19 +177,6 @@ impl Broker {
         let exchange = self.definitions.exchanges.get(key);
         let sources = exchange.into_iter().flat_map(|it| &it.sources);
         Vec::from_iter(sources.map(|&source| BindingEnds(source, Destination::Exchange(key))))
-    }
-
-    /// Whether the bindings between two ends are declared, and outlast the connection that made
-    /// them. Those of the default exchange and of exclusive queues are not.
-    pub fn are_lasting(&self, BindingEnds(source, destination): BindingEnds) -> bool {
-        let is_named = |exchange: &Exchange| !exchange.definition.name.is_empty();
-        self.definitions.exchanges.get(source).is_some_and(is_named)
-            && match destination {
-                Destination::Queue(key) => {
-                    self.queues.get(key).is_some_and(|it| it.owner.is_none())
-                }
-                Destination::Exchange(_) => true,
-            }
     }
 
     /// The bindings between two ends. There are none once either has been deleted.

@@ -37,7 +37,7 @@ impl Broker {
             }
             _ => drop(Administrator::try_from(operator.clone())?),
         }
-        let existed = self.standing(command).is_some();
+        let existed = self.finds_existing(command);
         self.apply(&command.clone().signed(operator.user()))?;
         if let (Command::PutVhost { name }, Some(user), false) = (command, operator.user(), existed)
         {

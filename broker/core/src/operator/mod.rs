@@ -106,7 +106,7 @@ roles! {
 }
 
 /// The vhosts that a listing covers. `None` is all of them.
-pub(crate) struct Scope(Option<FxHashSet<VhostKey>>);
+pub(crate) struct Scope(pub Option<FxHashSet<VhostKey>>);
 
 impl Scope {
     pub fn contains(&self, vhost: VhostKey) -> bool {
@@ -143,7 +143,7 @@ impl Broker {
             Some(name) => FxHashSet::from_iter([self.visible_vhost(operator, name)?]),
             None if operator.has(MONITORING) => return Ok(Scope(None)),
             None => {
-                let all = self.definitions.vhosts.keys();
+                let all = self.definitions.vhost_keys.values().copied();
                 all.filter(|&key| self.admits(key, operator)).collect()
             }
         };

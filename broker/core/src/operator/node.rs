@@ -80,7 +80,8 @@ impl Broker {
     /// Counts what the operator sees.
     pub fn count_objects(&self, operator: &Operator) -> Result<ObjectCounts, BrokerError> {
         let (scope, mut counts) = (self.scope(operator, None)?, ObjectCounts::default());
-        for (_, vhost) in (self.definitions.vhosts.iter()).filter(|it| scope.contains(it.0)) {
+        for key in self.vhost_keys_for(operator, None)? {
+            let vhost = &self.definitions.vhosts[key];
             counts.exchanges += vhost.exchanges.len();
             counts.queues += vhost.queues.len();
         }

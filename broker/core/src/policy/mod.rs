@@ -11,6 +11,7 @@ use warren_routing::{Table, Value};
 pub(crate) use keys::overlay_arguments;
 pub use keys::{FEDERATION_KEYS, invalid};
 
+use crate::definitions::check_name_length;
 use crate::error::BrokerError;
 
 /// Whose policy it is. One of each kind can apply to a queue.
@@ -149,8 +150,9 @@ impl Policy {
         ])
     }
 
-    /// Checks the keys and their values.
+    /// Checks the name, the keys and their values.
     pub fn check(&self) -> Result<(), BrokerError> {
+        check_name_length("policy name", &self.name)?;
         keys::check(self.kind, &self.definition)
     }
 

@@ -130,6 +130,9 @@ impl Broker {
             let Some(delivery) = &queue.delivery(channel, &message, true, auto_ack) else {
                 continue;
             };
+            self.statistics.breakdown.count_delivery(key, id, |flow| {
+                flow.deliveries.count(true, auto_ack, delivery.redelivered);
+            });
             if !auto_ack {
                 let timeout_ms = queue.settings.consumer_timeout_ms;
                 let source = Source {
@@ -172,6 +175,8 @@ impl Broker {
         while let Some((consumer, is_alone)) = self.queues[key].rotation.current()
             && self.serve(key, consumer, is_alone, step) == Served::NextConsumer
         {}
+        let queue = &mut self.queues[key];
+        (queue.capacity).note(queue.rotation.current().is_some(), self.clock.monotonic);
     }
 
     /// Gives a consumer one message, or as many as it can take if it has no rival.
@@ -218,6 +223,9 @@ impl Broker {
                 channel.encoder.deliver(output, &consumer.tag, &delivery);
             });
             connection.bell.ring();
+            (self.statistics.breakdown).count_delivery(key, consumer.channel, |flow| {
+                (flow.deliveries).count(false, consumer.auto_ack, delivery.redelivered);
+            });
             if !consumer.auto_ack {
                 channel.unacked.push(delivery.tag, message.head.id, source);
                 channel.shared_prefetch.outstanding += 1;

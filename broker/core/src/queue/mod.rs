@@ -39,7 +39,7 @@ use crate::connection::ConnectionId;
 use crate::definitions::{ExchangeKey, QueueDefinition, VhostKey};
 use crate::policy::AppliedPolicies;
 use crate::span::SpanQueue;
-use crate::statistics::{Deliveries, Tally, Traffic};
+use crate::statistics::{Capacity, Deliveries, Tally, Traffic};
 
 slotmap::new_key_type! {
     /// One queue, for as long as it exists.
@@ -94,6 +94,7 @@ pub(crate) struct Queue {
     consumers: BTreeMap<u64, ConsumerId>,
     /// The consumers that may be able to take a message.
     rotation: Rotation,
+    capacity: Capacity,
     /// Connections whose fetch could not be answered at once.
     fetchers: Vec<ConnectionId>,
 
@@ -133,6 +134,7 @@ impl Queue {
             slot: Slot::default(),
             consumers: BTreeMap::new(),
             rotation: Rotation::default(),
+            capacity: Capacity::default(),
             fetchers: Vec::new(),
             returning: SpanQueue::default(),
             acknowledged: SpanQueue::default(),

@@ -1,7 +1,9 @@
 //! Queues and consumers, as operators see them.
 
+use std::task::Poll;
+
 use warren_routing::Table;
-use warren_storage::{Paging, Store};
+use warren_storage::{Fetch, Paging, Portion, Store};
 
 use super::consumers::Standing;
 use super::{ConsumerId, Queue, QueueCounters, QueueKey};
@@ -10,6 +12,7 @@ use crate::channel::ChannelId;
 use crate::connection::ConnectionId;
 use crate::definitions::QueueDefinition;
 use crate::error::BrokerError;
+use crate::message::{Payload, Property};
 use crate::operator::Operator;
 use crate::policy::AppliedPolicies;
 use crate::statistics::{Backlog, Flow, Traffic, Trend};
@@ -42,6 +45,24 @@ impl<'a> QueueView<'a> {
     /// The memory that its cached messages take.
     pub fn cached_bytes(self) -> u64 {
         self.broker.store.cached_bytes(self.queue.id)
+    }
+
+    /// Its messages that would survive a restart.
+    pub fn persistent(self) -> Portion {
+        self.broker.store.durable_portion(self.queue.id)
+    }
+
+    /// Its ready and its unacknowledged messages whose bodies are in memory.
+    pub fn resident(self) -> [Portion; 2] {
+        self.broker.store.cached_portions(self.queue.id)
+    }
+
+    /// The share of the last few seconds in which a consumer could take a message at once.
+    pub fn consumer_capacity(self) -> f32 {
+        match self.queue.consumers.is_empty() {
+            true => 0.0,
+            false => self.queue.capacity.share(self.broker.clock.monotonic),
+        }
     }
 
     /// Its consumers, in the order in which they subscribed.
@@ -102,16 +123,6 @@ impl Queue {
 }
 
 impl Broker {
-    /// The queues in the vhosts that the operator sees, or in one of them.
-    pub fn queues_for(
-        &self,
-        operator: &Operator,
-        vhost: Option<&str>,
-    ) -> Result<Vec<QueueKey>, BrokerError> {
-        let vhosts = self.vhosts_in(self.scope(operator, vhost)?);
-        Ok(vhosts.flat_map(|it| it.queues.values()).copied().collect())
-    }
-
     /// Finds a queue, and keeps its history from now on.
     pub fn find_queue(
         &mut self,
@@ -140,6 +151,32 @@ impl Broker {
     pub fn oldest_message_age_ms(&mut self, key: QueueKey) -> Option<u64> {
         let enqueued_ms = self.store.oldest_enqueued_ms(self.queues.get(key)?.id)?;
         Some(self.clock.wall_ms.saturating_sub(enqueued_ms))
+    }
+
+    /// The `timestamp` property of the message that a queue would deliver next. It is pending while
+    /// that is read from the disk: ask again.
+    pub fn head_timestamp(&mut self, key: QueueKey) -> Poll<Option<u64>> {
+        let Some(id) = self.queues.get(key).map(|queue| queue.id) else {
+            return Poll::Ready(None);
+        };
+        let fetched = match self.store.head(id) {
+            Fetch::Ready(head) => self.store.read(id, head.id),
+            Fetch::Loading => Fetch::Loading,
+            Fetch::Empty => Fetch::Empty,
+        };
+        match fetched {
+            Fetch::Ready(message) => Poll::Ready(Payload::stored(&message).parse().and_then(
+                |(_, properties)| {
+                    let bytes = properties.get(Property::Timestamp)?.first_chunk()?;
+                    Some(u64::from_be_bytes(*bytes))
+                },
+            )),
+            Fetch::Empty => Poll::Ready(None),
+            Fetch::Loading => {
+                self.pump_bell.ring();
+                Poll::Pending
+            }
+        }
     }
 
     /// A consumer, unless it has ended.

@@ -16,7 +16,7 @@ pub(super) type Retention = [(u32, u32)];
 pub(super) const OBJECT_RETENTION: &Retention = &[(60, 5), (3600, 60)];
 pub(super) const NODE_RETENTION: &Retention = &[(600, 5), (3600, 60), (86_400, 1800)];
 /// Enough for a rate, also while the next round of samples is under way.
-const RATE_RETENTION: &Retention = &[(2 * SAMPLE_SECONDS, SAMPLE_SECONDS)];
+pub(super) const RATE_RETENTION: &Retention = &[(2 * SAMPLE_SECONDS, SAMPLE_SECONDS)];
 
 /// When samples were taken, in whole seconds on the broker's clock.
 #[derive(Clone, Copy, Debug, Default)]

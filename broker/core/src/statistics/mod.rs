@@ -3,6 +3,8 @@
 //! A *survey* brings the totals of vhosts and of the node up to date, in bounded steps. It visits
 //! only the queues that have changed. Every few seconds one also takes samples.
 
+mod breakdown;
+mod capacity;
 mod figures;
 mod history;
 
@@ -13,6 +15,9 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use warren_storage::{Damage, Latencies};
 
+use breakdown::Breakdown;
+pub use breakdown::Station;
+pub(crate) use capacity::Capacity;
 use figures::Total;
 pub use figures::{Backlog, Churn, Deliveries, Flow, NodeFigures, Routing, Traffic, Wire};
 pub(crate) use history::Tally;
@@ -26,7 +31,7 @@ use crate::definitions::{ExchangeKey, VhostKey};
 use crate::queue::QueueKey;
 
 /// How many objects one step of a survey visits.
-const STEP_OBJECTS: usize = 1024;
+const STEP_OBJECTS: usize = 32;
 /// So many objects keep a history unasked. A busy one takes about 10 kB for it.
 const HISTORIES_UNASKED_MAX: usize = 1000;
 /// With those that somebody has looked at.
@@ -36,6 +41,7 @@ const DAMAGE_REPORTS_MAX: usize = 100;
 #[derive(Default)]
 pub(crate) struct Statistics {
     pub churn: Churn,
+    pub breakdown: Breakdown,
     pub damage: VecDeque<Damage>,
     /// Queues that may have changed since they were accounted for.
     stale: VecDeque<QueueKey>,
@@ -92,6 +98,7 @@ enum Subject {
     Connection(ConnectionId),
     Exchange(ExchangeKey),
     Vhost(VhostKey),
+    Leg(Station, Station),
 }
 
 /// What is left to do of one survey.
@@ -231,6 +238,8 @@ impl Broker {
             subjects.extend(self.definitions.vhosts.keys().map(Subject::Vhost));
             subjects.extend(self.definitions.exchanges.keys().map(Subject::Exchange));
             subjects.extend(self.statistics.lively.iter().copied().map(Subject::Queue));
+            let pairs = self.statistics.breakdown.pairs();
+            subjects.extend(pairs.map(|(start, end)| Subject::Leg(start, end)));
         }
         subjects.extend(self.connections.keys().map(Subject::Connection));
         subjects.extend(self.channels.keys().map(Subject::Channel));
@@ -260,6 +269,7 @@ impl Broker {
                 statistics.keep_history(&mut vhost.tally);
                 statistics.sample(&mut vhost.tally, now);
             }
+            Subject::Leg(start, end) => self.sample_leg(start, end, now),
             // It has gone since the survey began.
             _ => {}
         }

@@ -1,8 +1,8 @@
 //! Exporting and importing definitions.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use hyper::Method;
@@ -78,5 +78,10 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
         .create(true)
         .truncate(true)
         .mode(EXPORT_MODE);
-    options.open(path)?.write_all(text.as_bytes())
+    let mut file = options.open(path)?;
+    // The mode above counts only for a new file.
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(EXPORT_MODE))?;
+    }
+    file.write_all(text.as_bytes())
 }

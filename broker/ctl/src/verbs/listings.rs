@@ -10,6 +10,7 @@ use crate::session::Session;
 const ARGUMENTS: Column = Column::new("arguments").style(Style::FieldTable);
 /// There are no Erlang processes, so what stands for one is the name, which `close_connection` takes.
 const PID: Column = Column::new("pid").from("name");
+const ALONE_IN_A_LIST: Style = Style::Derived(|it| Json::Array(vec![it.clone()]));
 
 /// The columns of one kind of object.
 struct Catalog {
@@ -26,13 +27,18 @@ const QUEUES: Catalog = Catalog {
             exclusive_consumer_tag memory messages messages_ready messages_unacknowledged \
             messages_ram messages_ready_ram messages_paged_out messages_parked \
             messages_dead_lettered messages_dropped message_bytes message_bytes_ready \
-            message_bytes_unacknowledged oldest_message_age_ms",
+            message_bytes_unacknowledged oldest_message_age_ms consumer_capacity \
+            consumer_utilisation head_message_timestamp messages_persistent \
+            message_bytes_persistent message_bytes_ram messages_unacknowledged_ram",
     special: &[
         ARGUMENTS,
         PID,
         Column::new("effective_policy_definition").style(Style::FieldTable),
         Column::new("owner_pid").from("owner_pid_details.name"),
         Column::new("leader").from("node"),
+        Column::new("members").from("node").style(ALONE_IN_A_LIST),
+        Column::new("online").from("node").style(ALONE_IN_A_LIST),
+        Column::new("exclusive_consumer_pid").from("exclusive_consumer_channel"),
         Column::new("alpha").from("paging.alpha"),
         Column::new("beta").from("paging.beta"),
         Column::new("gamma").from("paging.gamma"),
@@ -109,8 +115,11 @@ const CONSUMERS: Catalog = Catalog {
 
 const VHOSTS: Catalog = Catalog {
     usual: &["name"],
-    plain: "name description tags default_queue_type tracing",
-    special: &[Column::new("cluster_state").style(Style::FieldTable)],
+    plain: "name description tags default_queue_type tracing protected_from_deletion",
+    special: &[
+        Column::new("metadata").style(Style::FieldTable),
+        Column::new("cluster_state").style(Style::FieldTable),
+    ],
 };
 
 #[derive(clap::Subcommand)]
@@ -127,6 +136,9 @@ pub(crate) enum Verb {
         /// Only queues on this node, which on one node is all
         #[arg(long)]
         local: bool,
+        /// Only queues on nodes that are down, which on one node is none
+        #[arg(long)]
+        offline: bool,
     },
     /// List the exchanges of a vhost
     #[command(name = "list_exchanges", after_help = EXCHANGES.help())]
@@ -171,6 +183,15 @@ impl Verb {
             ),
             None => (format!("{kind} "), vec![kind]),
         };
+        let is_empty = matches!(
+            self,
+            Self::Queues {
+                offline: true,
+                online: false,
+                local: false,
+                ..
+            }
+        );
         let (catalog, picked, (title, path)) = match self {
             Self::Queues { picked, .. } => (QUEUES, picked, in_vhost("queues", "for", " ")),
             Self::Exchanges(picked) => (EXCHANGES, picked, in_vhost("exchanges", "for", " ")),
@@ -189,6 +210,11 @@ impl Verb {
                 .inform(format_args!("Timeout: {seconds}.0 seconds ..."));
         }
         session.output.inform(format_args!("Listing {title}..."));
+        if is_empty {
+            // This fails as a listing would if the broker or the vhost is not there.
+            session.get(&["vhost-limits", session.vhost()])?;
+            return session.output.table(&columns, &[]);
+        }
         print_listing(session, &path, &columns)
     }
 }

@@ -1,12 +1,14 @@
-//! The node as a whole: whether it is up, its watermarks and its backups.
+//! The node as a whole: whether it is up, its log, its watermarks and its backups.
 
 use std::path::{self, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use hyper::Method;
 use serde_json::json;
 
 use super::{job, status};
+use crate::client::Request;
 use crate::endpoint::Endpoint;
 use crate::error::{Failure, Outcome};
 use crate::session::Session;
@@ -25,6 +27,28 @@ pub(crate) enum Verb {
     AwaitStartup,
     /// Check that the broker answers
     Ping,
+    /// Stop the broker cleanly, and wait until its process has ended. It needs --data-dir
+    Shutdown {
+        /// Return as soon as the broker has been told
+        #[arg(long)]
+        no_wait: bool,
+        /// Wait, which is the default
+        #[arg(long, conflicts_with = "no_wait")]
+        wait: bool,
+    },
+    /// The same
+    Stop {
+        /// Succeed if no broker is running
+        #[arg(long)]
+        idempotent: bool,
+    },
+    /// Set the level of every output of the log, until the next restart
+    SetLogLevel {
+        /// debug, info, warning, error or none
+        level: String,
+    },
+    /// Open the log file anew, after it has been renamed
+    RotateLogs,
     /// Name the cluster
     SetClusterName { name: String },
     /// Set the memory use that blocks publishers, until the next restart
@@ -60,6 +84,20 @@ impl Verb {
             Self::Ping => {
                 session.node_name()?;
                 output.message("Ping succeeded")
+            }
+            Self::Shutdown { no_wait, .. } => stop(session, "Shutting down", !no_wait),
+            Self::Stop { idempotent } => match stop(session, "Stopping and halting", true) {
+                Err(Failure::Unreachable { is_absent, .. }) if idempotent && is_absent => Ok(()),
+                outcome => outcome,
+            },
+            Self::SetLogLevel { level } => {
+                output.inform(format_args!("Setting log level to \"{level}\" ..."));
+                session.put(&["log", "level"], json!({"level": level}))
+            }
+            Self::RotateLogs => {
+                let node = session.node_name()?;
+                output.inform(format_args!("Rotating logs for node {node} ..."));
+                session.post(&["log", "reopen"], &json!({})).map(drop)
             }
             Self::SetClusterName { name } => {
                 output.inform(format_args!("Setting cluster name to {name} ..."));
@@ -102,6 +140,15 @@ impl Verb {
             Self::Backup { directory } => backup(session, directory),
         }
     }
+}
+
+fn stop(session: &Session, doing: &str, waits: bool) -> Outcome {
+    let node = session.node_name()?;
+    session
+        .output
+        .inform(format_args!("{doing} node {node} ..."));
+    let request = Request::new(Method::POST, &["stop"]).await_hang_up(waits);
+    session.call(request).map(drop)
 }
 
 fn await_startup(session: &Session) -> Outcome {

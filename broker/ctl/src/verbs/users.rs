@@ -30,6 +30,11 @@ pub(crate) enum Verb {
     ClearPassword { username: String },
     /// Check a user's password
     AuthenticateUser(Login),
+    /// Print a salted SHA-256 hash of a password, for a definitions file. It needs no broker
+    HashPassword {
+        /// Read from standard input if left out
+        password: Option<String>,
+    },
     /// Replace a user's tags
     SetUserTags { username: String, tags: Vec<String> },
     /// List users and their tags
@@ -45,20 +50,24 @@ pub(crate) struct Login {
 
 impl Login {
     fn read(self) -> Outcome<(String, String)> {
-        let password = match self.password {
-            Some(password) => password,
-            None if io::stdin().is_terminal() => {
-                let terminal = console::Term::stderr();
-                terminal.write_str("Password: ")?;
-                terminal.read_secure_line()?
-            }
-            None => io::stdin().lines().next().transpose()?.unwrap_or_default(),
-        };
-        if password.is_empty() {
-            return Err(Failure::Usage("a password is needed".into()));
-        }
-        Ok((self.username, password))
+        Ok((self.username, read_password(self.password)?))
     }
+}
+
+fn read_password(given: Option<String>) -> Outcome<String> {
+    let password = match given {
+        Some(password) => password,
+        None if io::stdin().is_terminal() => {
+            let terminal = console::Term::stderr();
+            terminal.write_str("Password: ")?;
+            terminal.read_secure_line()?
+        }
+        None => io::stdin().lines().next().transpose()?.unwrap_or_default(),
+    };
+    if password.is_empty() {
+        return Err(Failure::Usage("a password is needed".into()));
+    }
+    Ok(password)
 }
 
 impl Verb {
@@ -110,6 +119,12 @@ impl Verb {
                 }
                 let cause = format!("failed to authenticate user \"{name}\": invalid credentials");
                 Err(Failure::BadData(cause))
+            }
+            Self::HashPassword { password } => {
+                let password = read_password(password)?;
+                // Scripts skip this line. rabbitmqctl's shows the password.
+                output.inform("Will hash the password");
+                output.message(PasswordHash::new(&password).to_base64())
             }
             Self::SetUserTags { username, tags } => {
                 let tags = json!(tags);

@@ -1,7 +1,9 @@
 //! Vhosts and their metadata.
 
-use serde_json::{Map, Value as Json, json};
+use hyper::{Method, StatusCode};
+use serde_json::json;
 
+use crate::client::Request;
 use crate::error::{Failure, Missing, Outcome};
 use crate::session::Session;
 use crate::text;
@@ -17,6 +19,10 @@ pub(crate) enum Verb {
     UpdateVhostMetadata(Vhost),
     /// Replace a vhost's tags
     SetVhostTags { name: String, tags: Vec<String> },
+    /// Have attempts to delete a vhost refused
+    EnableVhostDeletionProtection { name: String },
+    /// Let a vhost be deleted again
+    DisableVhostDeletionProtection { name: String },
 }
 
 #[derive(Default, clap::Args)]
@@ -34,29 +40,28 @@ pub(crate) struct Vhost {
 }
 
 impl Vhost {
-    /// What the command line leaves out stays as it is in `current`.
-    fn put(&self, session: &Session, current: &Json) -> Outcome {
-        let given = [
-            ("description", json!(self.description)),
-            ("tags", json!(self.tags)),
-            ("default_queue_type", json!(self.default_queue_type)),
-        ];
-        let kept = |(field, given): (&str, Json)| {
-            let mut choices = [given, current[field].clone()].into_iter();
-            let value = choices.find(|it| !it.is_null() && it != "undefined")?;
-            Some((field.to_owned(), value))
-        };
-        let metadata = Map::from_iter(given.into_iter().filter_map(kept));
-        session.put(&["vhosts", &self.name], metadata.into())
+    /// What the command line leaves out stays as it is.
+    fn put(&self, session: &Session) -> Outcome {
+        let metadata = json!({
+            "description": self.description,
+            "tags": self.tags,
+            "default_queue_type": self.default_queue_type,
+        });
+        session.put(&["vhosts", &self.name], metadata)
     }
 
     fn update(&self, session: &Session) -> Outcome {
-        let current = session.get(&["vhosts", &self.name]);
-        self.put(
-            session,
-            &current.or_missing(Failure::NoVhost(self.name.clone()))?,
-        )
+        (session.get(&["vhosts", &self.name])).or_missing(Failure::NoVhost(self.name.clone()))?;
+        self.put(session)
     }
+}
+
+fn protect(session: &Session, name: &str, method: Method) -> Outcome {
+    let path = ["vhosts", name, "deletion", "protection"];
+    let changed = session.call(Request::new(method, &path));
+    changed
+        .or_missing(Failure::NoVhost(name.to_owned()))
+        .map(drop)
 }
 
 impl Verb {
@@ -65,13 +70,29 @@ impl Verb {
         match self {
             Self::AddVhost(vhost) => {
                 output.inform(format_args!("Adding vhost \"{}\" ...", vhost.name));
-                let current = session.get(&["vhosts", &vhost.name]).optional()?;
-                vhost.put(session, &current.unwrap_or_default())
+                vhost.put(session)
             }
             Self::DeleteVhost { name } => {
                 output.inform(format_args!("Deleting vhost \"{name}\" ..."));
                 let missing = Failure::BadData(Failure::NoVhost(name.clone()).to_string());
-                session.delete(&["vhosts", &name]).or_missing(missing)
+                match session.delete(&["vhosts", &name]) {
+                    Err(failure) if failure.has_status(StatusCode::PRECONDITION_FAILED) => {
+                        Err(Failure::BadData(failure.to_string()))
+                    }
+                    outcome => outcome.or_missing(missing),
+                }
+            }
+            Self::EnableVhostDeletionProtection { name } => {
+                output.inform(format_args!(
+                    "Protecting virtual host \"{name}\" from removal..."
+                ));
+                protect(session, &name, Method::POST)
+            }
+            Self::DisableVhostDeletionProtection { name } => {
+                output.inform(format_args!(
+                    "Removing deletion protection from virtual host \"{name}\" by updating its metadata..."
+                ));
+                protect(session, &name, Method::DELETE)
             }
             Self::UpdateVhostMetadata(vhost) => {
                 output.inform(format_args!(

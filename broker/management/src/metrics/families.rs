@@ -100,7 +100,7 @@ pub(super) const NODE: &[Family<Node>] = families! { |it|
     "global_metrics", summed: true {
         "rabbitmq_global_consumers": it.counts.consumers as u64, "Consumers";
         "rabbitmq_global_messages_received_total": it.flow.published, "Messages published";
-        "rabbitmq_global_messages_routed_total": it.counters.published - it.counters.unroutable, "Messages that had a route";
+        "rabbitmq_global_messages_routed_total": it.counters.published.saturating_sub(it.counters.unroutable), "Messages that had a route";
         "rabbitmq_global_messages_confirmed_total": it.flow.confirmed, "Publishes confirmed or refused";
         "rabbitmq_global_messages_unroutable_dropped_total": it.flow.dropped, "Messages with no route that were dropped";
         "rabbitmq_global_messages_unroutable_returned_total": it.flow.returned, "Messages with no route that were returned";

@@ -89,7 +89,7 @@ impl Scrape {
     ) -> Outcome<()> {
         let form = &self.form;
         if form.wants_any(families::QUEUES) {
-            let keys = api.with(|broker| broker.queues_for(by, vhost))?;
+            let keys = api.census(|broker| broker.queues_for(by, vhost)).await?;
             gather(api, &keys, &mut self.queues, |broker, key| {
                 let oldest_age_ms = broker.oldest_message_age_ms(key).unwrap_or_default();
                 let queue = broker.queue_view(key)?;
@@ -107,7 +107,7 @@ impl Scrape {
             .await;
         }
         if form.wants_any(families::EXCHANGES) {
-            let keys = api.with(|broker| broker.exchanges_for(by, vhost))?;
+            let keys = api.census(|broker| broker.exchanges_for(by, vhost)).await?;
             gather(api, &keys, &mut self.exchanges, |broker, key| {
                 let exchange = broker.exchange_view(key)?;
                 let (it, routing) = (exchange.definition, exchange.routing.current);

@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use warren_core::{BindingDefinition, BindingEnds, Broker, DestinationName, ExchangeKey};
 
-use crate::api::Api;
+use crate::api::aside;
 use crate::call::{Call, Input};
 use crate::error::{ApiError, Outcome, no_content};
 use crate::fields::{Fields, fields, table_json};
@@ -38,10 +38,9 @@ fn destination(binding: &BindingDefinition) -> (&'static str, &str) {
     }
 }
 
-/// The fields that a definitions file has too.
+/// Those fields that the export of one vhost has too.
 pub(super) fn describe(binding: &BindingDefinition, out: &mut Fields<'_>) {
     fields!(out, {
-        "vhost": &binding.vhost[..],
         "source": &binding.source[..],
         "destination": destination(binding).1,
         "destination_type": destination(binding).0,
@@ -56,52 +55,61 @@ impl Item for BindingDefinition {
     }
 
     fn describe(&self, _: &mut Broker, _: &Style, out: &mut Fields<'_>) -> Option<()> {
+        out.put("vhost", || &self.vhost);
         describe(self, out);
         out.put("properties_key", || properties_key(self));
         Some(())
     }
 }
 
-impl Api {
-    /// The bindings between those of `ends` that `is_wanted` picks, in a stable order.
-    pub(super) async fn bindings(
-        &self,
-        ends: &[BindingEnds],
-        is_wanted: fn(&Broker, BindingEnds) -> bool,
-    ) -> Vec<BindingDefinition> {
-        let mut bindings = Vec::new();
-        let gathered = self.for_each(ends, |broker, &ends| {
-            if is_wanted(broker, ends) {
-                bindings.extend(broker.bindings_between(ends));
-            }
-        });
-        gathered.await;
-        bindings.sort_unstable_by(|left, right| {
-            let [left, right] =
-                [left, right].map(|it| (&it.vhost, &it.source, destination(it), &it.routing_key));
-            left.cmp(&right)
-        });
+/// Puts bindings in an order that stays the same.
+pub(super) fn sort(bindings: &mut [BindingDefinition]) {
+    bindings.sort_unstable_by(|left, right| {
+        let [left, right] =
+            [left, right].map(|it| (&it.vhost, &it.source, destination(it), &it.routing_key));
+        left.cmp(&right)
+    });
+}
+
+async fn list_between(call: &Call, ends: &[BindingEnds]) -> Outcome {
+    let mut bindings = Vec::with_capacity(ends.len());
+    let visit = |broker: &mut Broker, &ends: &_| bindings.extend(broker.bindings_between(ends));
+    call.api.for_each(ends, visit).await;
+    let sorted = aside(move || {
+        sort(&mut bindings);
         bindings
-    }
+    });
+    call.list(sorted.await).await
 }
 
 async fn list_at(
     call: &Call,
     find: impl FnOnce(&mut Broker) -> Outcome<Vec<BindingEnds>>,
 ) -> Outcome {
-    let ends = call.api.with(find)?;
-    call.list(call.api.bindings(&ends, |_, _| true).await).await
+    list_between(call, &call.api.with(find)?).await
 }
 
+/// Goes by destination, because one exchange may have most of the bindings.
 pub(super) async fn list(call: Call) -> Outcome {
-    let sources = |broker: &Broker| broker.exchanges_for(&call.by, call.optional("vhost"));
-    list_at(&call, |broker| Ok(broker.ends_from(&sources(broker)?))).await
+    let (api, by, vhost) = (&call.api, &call.by, call.optional("vhost"));
+    let queues = api.census(|broker| broker.queues_for(by, vhost)).await?;
+    let exchanges = api.census(|broker| broker.exchanges_for(by, vhost)).await?;
+    let mut ends = Vec::new();
+    (api.for_each(&queues, |broker, &key| {
+        ends.extend(broker.ends_at_queue(key))
+    }))
+    .await;
+    (api.for_each(&exchanges, |broker, &key| {
+        ends.extend(broker.ends_at_exchange(key))
+    }))
+    .await;
+    list_between(&call, &ends).await
 }
 
 pub(super) async fn from_exchange(call: Call) -> Outcome {
     let listed = list_at(&call, |broker| {
         let source = find_source(&call, broker, "name")?;
-        Ok(broker.ends_from(source.as_slice()))
+        Ok(source.map_or_else(Vec::new, |key| broker.ends_from(key)))
     });
     listed.await
 }

@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 
 use axum::http::HeaderMap;
-use serde_json::{Value as Json, json};
 use warren_core::{
-    Broker, ChannelId, ConnectionId, ConnectionState, ConnectionView, ConsumerId, Wire,
+    Broker, ChannelId, ChannelView, ConnectionId, ConnectionState, ConnectionView, ConsumerId,
+    Station, Wire,
 };
 
+use super::breakdown;
 use crate::call::Call;
 use crate::error::{Outcome, no_content};
-use crate::fields::{Columns, Fields, fields, table_json};
+use crate::fields::{Fields, fields, table_json};
 use crate::listing::{Item, Style};
 use crate::trends::{Figure, figures};
 
@@ -29,22 +30,38 @@ fn state(connection: ConnectionView<'_>) -> &'static str {
 }
 
 /// How other objects refer to a connection.
-pub(super) fn connection_details(connection: ConnectionView<'_>) -> Json {
-    let address = connection.client.address;
-    json!({
+pub(super) fn connection_details(connection: ConnectionView<'_>, out: &mut Fields<'_>) {
+    fields!(out, {
         "name": connection.name,
-        "peer_host": address.ip().to_string(),
-        "peer_port": address.port(),
-    })
+        "peer_host": connection.client.address.ip(),
+        "peer_port": connection.client.address.port(),
+    });
+}
+
+/// The same for a channel.
+pub(super) fn channel_details(channel: ChannelView<'_>, style: &Style, out: &mut Fields<'_>) {
+    let connection = channel.connection;
+    out.nest("channel_details", |out| {
+        fields!(out, {
+            "name": channel.name(),
+            "number": channel.number,
+            "connection_name": connection.name,
+            "user": connection.session.user(),
+            "node": &style.api.node,
+            "peer_host": connection.client.address.ip(),
+            "peer_port": connection.client.address.port(),
+        });
+    });
 }
 
 pub(super) fn consumer_details(
     consumers: impl IntoIterator<Item = ConsumerId>,
     broker: &Broker,
     style: &Style,
-) -> Json {
-    let describe = |id| Fields::object(Columns::EVERYTHING, |out| consumer(id, broker, style, out));
-    consumers.into_iter().filter_map(describe).collect()
+    out: &mut Fields<'_>,
+) {
+    let describe = |id, out: &mut Fields<'_>| consumer(id, broker, style, out);
+    out.list("consumer_details", || consumers, describe);
 }
 
 impl Item for ConnectionId {
@@ -64,9 +81,9 @@ impl Item for ConnectionId {
             "type": "network",
             "state": state(connection),
             "protocol": client.protocol,
-            "host": client.local_address.ip().to_string(),
+            "host": client.local_address.ip(),
             "port": client.local_address.port(),
-            "peer_host": client.address.ip().to_string(),
+            "peer_host": client.address.ip(),
             "peer_port": client.address.port(),
             "ssl": client.is_tls,
             "auth_mechanism": &client.mechanism[..],
@@ -80,7 +97,7 @@ impl Item for ConnectionId {
         if let Some(name) = client.properties.get("connection_name") {
             out.put("user_provided_name", || name.as_str());
         }
-        out.counts(|| connection.wire(), WIRE, style.data_rates);
+        out.put_counts(&connection.wire(), WIRE, style.data_rates);
         Some(())
     }
 }
@@ -101,7 +118,6 @@ impl Item for ChannelId {
             "user": connection.session.user(),
             "node": &style.api.node[..],
             "state": state(connection),
-            "connection_details": connection_details(connection),
             "confirm": channel.unconfirmed.is_some(),
             "transactional": channel.uncommitted.is_some(),
             "consumer_count": channel.consumers().len(),
@@ -112,10 +128,14 @@ impl Item for ChannelId {
             "prefetch_count": channel.consumer_prefetch,
             "global_prefetch_count": channel.shared_prefetch,
         });
+        out.nest("connection_details", |out| {
+            connection_details(connection, out)
+        });
         out.message_stats(&channel.flow(), style.message_rates);
         if style.is_alone {
-            let consumers = || consumer_details(channel.consumers(), broker, style);
-            out.put("consumer_details", consumers);
+            consumer_details(channel.consumers(), broker, style, out);
+            let station = Station::Channel(*self);
+            breakdown::describe(station, ["deliveries", "publishes"], broker, style, out);
         }
         Some(())
     }
@@ -137,7 +157,6 @@ fn consumer(id: ConsumerId, broker: &Broker, style: &Style, out: &mut Fields<'_>
     let channel = broker.channel_view(consumer.channel)?;
     fields!(out, {
         "consumer_tag": consumer.tag,
-        "queue": json!({"vhost": consumer.queue.vhost, "name": consumer.queue.name}),
         "ack_required": !consumer.auto_ack,
         "exclusive": consumer.exclusive,
         "prefetch_count": consumer.prefetch,
@@ -150,18 +169,10 @@ fn consumer(id: ConsumerId, broker: &Broker, style: &Style, out: &mut Fields<'_>
             Some(false) => "waiting",
         },
     });
-    out.nest("channel_details", |out| {
-        let connection = channel.connection;
-        fields!(out, {
-            "name": channel.name(),
-            "number": channel.number,
-            "connection_name": connection.name,
-            "user": connection.session.user(),
-            "node": &style.api.node[..],
-            "peer_host": connection.client.address.ip().to_string(),
-            "peer_port": connection.client.address.port(),
-        });
+    out.nest("queue", |out| {
+        fields!(out, {"vhost": &consumer.queue.vhost, "name": &consumer.queue.name});
     });
+    channel_details(channel, style, out);
     Some(())
 }
 

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use warren_config::definitions;
-use warren_core::{Broker, ExchangeKey, Routing};
+use warren_core::{Broker, ExchangeKey, Routing, Station};
 
+use super::breakdown;
 use crate::call::{Call, Input};
 use crate::error::{Outcome, created_unless, no_content};
 use crate::fields::{Fields, fields, table_json};
@@ -44,13 +45,17 @@ impl Item for ExchangeKey {
         out.nest("message_stats", |out| {
             out.put_counts(&exchange.routing, ROUTING, style.message_rates);
         });
+        if style.is_alone {
+            let station = Station::Exchange(*self);
+            breakdown::describe(station, ["incoming", "outgoing"], broker, style, out);
+        }
         Some(())
     }
 }
 
 pub(super) async fn list(call: Call) -> Outcome {
-    let keys = (call.api).with(|broker| broker.exchanges_for(&call.by, call.optional("vhost")));
-    call.list(keys?).await
+    let keys = (call.api).census(|broker| broker.exchanges_for(&call.by, call.optional("vhost")));
+    call.list(keys.await?).await
 }
 
 pub(super) async fn show(call: Call) -> Outcome {

@@ -1,6 +1,7 @@
 //! Health checks, which answer 200 or 503.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -8,6 +9,15 @@ use serde_json::{Value as Json, json};
 
 use crate::call::Call;
 use crate::error::{ApiError, Outcome, reply};
+
+/// In seconds, and as long as RabbitMQ takes them to be.
+const DAY: u64 = 86_400;
+const TIME_UNITS: [(&str, u64); 4] = [
+    ("days", DAY),
+    ("weeks", 7 * DAY),
+    ("months", 30 * DAY),
+    ("years", 365 * DAY),
+];
 
 fn verdict(failure: Option<&str>, mut details: Json) -> Outcome {
     let Some(reason) = failure else {
@@ -73,4 +83,36 @@ pub(super) async fn protocols(call: Call) -> Outcome {
         "No active listener"
     });
     verdict(failure, details)
+}
+
+/// Fails if a certificate that a listener loaded at the start expires within the time in the path.
+pub(super) async fn certificates(call: Call) -> Outcome {
+    let count: u32 = (call.name("count").parse())
+        .map_err(|_| ApiError::bad_request("Invalid expiration value."))?;
+    let Some((_, unit_seconds)) = TIME_UNITS.iter().find(|it| it.0 == call.name("unit")) else {
+        let reason = "Time unit not recognised. Supported units: days, weeks, months, years.";
+        return Err(ApiError::bad_request(reason));
+    };
+    let horizon = SystemTime::now() + Duration::from_secs(u64::from(count) * unit_seconds);
+    let mut expiring = Vec::new();
+    for endpoint in &call.api.endpoints {
+        if (endpoint.certificates.iter().flat_map(|it| &it.expiries)).any(|&it| it < horizon) {
+            let mut json = json!({
+                "node": call.api.node, "protocol": endpoint.protocol,
+                "interface": endpoint.address.ip(), "port": endpoint.address.port(),
+            });
+            for file in &endpoint.certificates {
+                let times = file.expiries.iter().filter(|&&it| it < horizon);
+                json[file.key] = file.path.to_string_lossy().into();
+                json[format!("{}_expires_on", file.key)] = times
+                    .map(|&it| humantime::format_rfc3339_seconds(it).to_string())
+                    .collect();
+            }
+            expiring.push(json);
+        }
+    }
+    match expiring.is_empty() {
+        true => verdict(None, json!({})),
+        false => verdict(Some("Certificates expiring"), json!({"expired": expiring})),
+    }
 }

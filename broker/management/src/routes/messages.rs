@@ -21,6 +21,8 @@ use crate::link::Link;
 /// A get returns at most this many messages, and no more once their bodies add up to this.
 const GET_MESSAGES_MAX: usize = 10_000;
 const GET_BYTES_MAX: usize = 64 << 20;
+/// What AMQP's content header frame holds besides the properties.
+const HEADER_FRAME_EXTRA_BYTES: usize = 20;
 
 /// What the broker has said on a request's channel.
 enum Heard {
@@ -111,12 +113,17 @@ impl BodyStyle {
 }
 
 /// The envelope and then the body in one allocation, and the length of the body.
-fn compose(exchange: &str, request: &[u8]) -> Outcome<(Bytes, usize)> {
+fn compose(exchange: &str, request: &[u8], frame_bytes_max: usize) -> Outcome<(Bytes, usize)> {
     let input = Input::parse(request)?;
     let entry = input.entry(&["routing_key", "payload", "payload_encoding", "properties"])?;
     let (key, payload) = (entry.text("routing_key")?, entry.text("payload")?);
     let mut message = Envelope::compose(exchange, key, &entry.table("properties")?)?;
     let envelope_bytes = message.len();
+    // Properties cannot be split, so consumers would be sent a frame that they must refuse.
+    if envelope_bytes + HEADER_FRAME_EXTRA_BYTES > frame_bytes_max {
+        let reason = format!("the properties do not fit a frame of {frame_bytes_max} bytes");
+        return Err(ApiError::bad_request(reason));
+    }
     match entry.optional_text("payload_encoding")? {
         None | Some("string") => message.extend_from_slice(payload.as_bytes()),
         Some("base64") => (BASE64_STANDARD.decode_vec(payload, &mut message))
@@ -136,7 +143,9 @@ pub(super) async fn publish(call: Call, body: Body) -> Outcome {
     let link = Link::open(&api);
     let (channel, heard) = open_channel(&link, &call)?;
     let request = read_body(body, BULK_BODY_BYTES_MAX).await?;
-    let (message, body_bytes) = aside(move || compose(&exchange, &request)).await?;
+    let frame_bytes_max = api.config.frame_bytes_max as usize;
+    let (message, body_bytes) =
+        aside(move || compose(&exchange, &request, frame_bytes_max)).await?;
 
     let published = link.until(|broker| {
         if broker.alarms().any() {

@@ -1,6 +1,7 @@
 //! Every path of the API. The type of a handler's [`Call`](crate::call::Call) says which tag it needs.
 
 mod bindings;
+mod breakdown;
 mod clients;
 mod definitions;
 mod exchanges;
@@ -12,6 +13,7 @@ mod node;
 mod overview;
 mod permissions;
 mod policies;
+mod process;
 mod queues;
 mod users;
 mod vhosts;
@@ -64,6 +66,10 @@ fn node() -> Routes {
         .route("/nodes/{node}/memory", get(node::memory))
         .route("/storage", get(node::storage))
         .route("/watermarks", get(node::watermarks).put(node::set_watermarks))
+        .route("/log/level", put(process::set_log_level))
+        .route("/log/reopen", post(process::reopen_log))
+        .route("/stop", post(process::stop))
+        .route("/all-configuration", get(definitions::export).post(definitions::import))
         .route("/definitions", get(definitions::export).post(definitions::import))
         .route("/definitions/{vhost}", get(definitions::export).post(definitions::import))
         .route("/aliveness-test/{vhost}", get(health::serving))
@@ -74,6 +80,8 @@ fn node() -> Routes {
         .route("/health/checks/ready-to-serve-clients", get(health::serving))
         .route("/health/checks/node-is-quorum-critical", get(health::serving))
         .route("/health/checks/metadata-store/initialized", get(health::serving))
+        .route("/health/checks/metadata-store/initialized/with-data", get(health::serving))
+        .route("/health/checks/certificate-expiration/{count}/{unit}", get(health::certificates))
         .route("/health/checks/below-node-connection-limit", get(health::connection_limit))
         .route("/health/checks/alarms", get(health::alarms))
         .route("/health/checks/local-alarms", get(health::alarms))
@@ -134,6 +142,7 @@ fn accounts() -> Routes {
     Router::new()
         .route("/vhosts", get(vhosts::list))
         .route("/vhosts/{name}", get(vhosts::show).put(vhosts::put).delete(vhosts::delete))
+        .route("/vhosts/{name}/deletion/protection", post(vhosts::protect).delete(vhosts::protect))
         .route("/users", get(users::list))
         .route("/users/without-permissions", get(users::without_permissions))
         .route("/users/bulk-delete", post(users::delete_many))

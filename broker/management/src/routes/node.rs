@@ -87,14 +87,14 @@ impl Item for Node {
             "type": "disc",
             "running": true,
             "being_drained": false,
-            "rates_mode": "basic",
+            "rates_mode": api.rates_mode(),
             "uptime": node.uptime_ms,
             "os_pid": std::process::id().to_string(),
             "processors": self.processors,
             "fd_used": self.descriptors.open,
             "fd_total": self.descriptors.limit,
             "db_dir": api.data_directory.to_string_lossy(),
-            "config_files": api.config.sources.clone(),
+            "config_files": &api.config.sources,
             "exchange_types": overview::exchange_types(),
             "partitions": json!([]),
             "cluster_links": json!([]),
@@ -114,16 +114,21 @@ impl Item for Node {
 
 fn limits(out: &mut Fields<'_>, node: &NodeView<'_>) {
     fields!(out, {
-        "mem_used": node.store.memory_bytes,
         "mem_limit": node.store.memory_bytes_max,
         "mem_alarm": node.alarms.memory,
-        "disk_free": node.store.disk_free_bytes,
         "disk_free_limit": node.store.disk_free_bytes_min,
         "disk_free_alarm": node.alarms.disk,
     });
 }
 
 impl Api {
+    pub(super) fn rates_mode(&self) -> &'static str {
+        match self.config.http.has_detailed_rates {
+            true => "detailed",
+            false => "basic",
+        }
+    }
+
     pub(super) fn check_node(&self, name: Option<&str>) -> Outcome<()> {
         match name.filter(|&name| name != self.node) {
             Some(name) => Err(ApiError::not_found(format!("no node '{name}'"))),
@@ -158,7 +163,7 @@ pub(super) async fn memory(call: Call<Monitor>) -> Outcome {
 
 pub(super) async fn storage(call: Call<Monitor>) -> Outcome {
     let (api, style) = (&call.api, call.style(true)?);
-    let storage = api.with(|broker| {
+    api.with(|broker| {
         let node = broker.node_view(&call.by);
         let (store, syncs) = (&node.store, &node.store.sync_latencies);
         let damage = node.damage.iter().map(|it| {
@@ -168,7 +173,7 @@ pub(super) async fn storage(call: Call<Monitor>) -> Outcome {
         let buckets = syncs
             .buckets()
             .map(|(bound, count)| json!({"le_us": bound, "count": count}));
-        Fields::object(&style.columns, |out| {
+        Fields::answer(&style.columns, |out| {
             fields!(out, {
                 "io": broker.store().disk().kind(),
                 "data_directory": api.data_directory.to_string_lossy(),
@@ -181,8 +186,8 @@ pub(super) async fn storage(call: Call<Monitor>) -> Outcome {
             });
             out.put_counts(&node.figures, STORE, style.node_figures);
             out.nest("sync_latency", |out| {
-                // For the details. The values themselves are those since the start.
-                out.put_counts(&node.figures, RECENT_SYNCS, style.node_figures);
+                // The values beside these are those since the start.
+                out.put_details(&node.figures, RECENT_SYNCS, style.node_figures);
                 fields!(out, {
                     "count": syncs.count(),
                     "p50_us": syncs.percentile_us(0.5),
@@ -194,18 +199,19 @@ pub(super) async fn storage(call: Call<Monitor>) -> Outcome {
             });
             Some(())
         })
-    });
-    Ok(reply(&storage.unwrap_or_default()))
+    })
 }
 
 pub(super) async fn watermarks(call: Call<Monitor>) -> Outcome {
-    let watermarks = call.api.with(|broker| {
-        Fields::object(Columns::EVERYTHING, |out| {
-            limits(out, &broker.node_view(&call.by));
+    call.api.with(|broker| {
+        let node = broker.node_view(&call.by);
+        Fields::answer(Columns::EVERYTHING, |out| {
+            let store = &node.store;
+            fields!(out, {"mem_used": store.memory_bytes, "disk_free": store.disk_free_bytes});
+            limits(out, &node);
             Some(())
         })
-    });
-    Ok(reply(&watermarks.unwrap_or_default()))
+    })
 }
 
 pub(super) async fn set_watermarks(call: Call<Administrator>, input: Input) -> Outcome {

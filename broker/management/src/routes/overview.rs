@@ -27,13 +27,13 @@ pub(super) async fn show(call: Call) -> Outcome {
     api.survey().await;
     api.with(|broker| {
         let (traffic, counts) = (broker.traffic_for(&call.by)?, broker.count_objects(&call.by)?);
-        let overview = Fields::object(&style.columns, |out| {
+        Fields::answer(&style.columns, |out| {
             versions(out);
             fields!(out, {
                 "management_version": COMPATIBLE_VERSION,
                 "cluster_name": api.cluster_name(broker),
                 "node": &api.node[..],
-                "rates_mode": "basic",
+                "rates_mode": api.rates_mode(),
                 "default_queue_type": api.config.default_queue_type,
                 "disable_stats": false,
                 "statistics_db_event_queue": 0,
@@ -55,8 +55,7 @@ pub(super) async fn show(call: Call) -> Outcome {
                 fields!(out, {"listeners": listeners(api), "contexts": contexts(api)});
             }
             Some(())
-        });
-        Ok(reply(&overview.unwrap_or_default()))
+        })
     })
 }
 

@@ -8,51 +8,54 @@ use crate::call::{Call, Input};
 use crate::error::{ApiError, Outcome, created_unless};
 use crate::import;
 
-/// Picks by the vhost and the user in the path, which must exist.
-fn picker<'a>(
-    call: &'a Call<Administrator>,
-    broker: &Broker,
-) -> Outcome<impl Fn(&str, &str) -> bool + use<'a>> {
-    let (vhost, user) = (call.optional("vhost"), call.optional("user"));
-    broker.vhosts_for(&call.by, vhost)?;
-    user.map(|name| broker.user(&call.by, name)).transpose()?;
-    Ok(move |in_vhost: &str, of_user: &str| {
-        vhost.is_none_or(|it| it == in_vhost) && user.is_none_or(|it| it == of_user)
-    })
-}
-
-pub(super) fn grants(call: &Call<Administrator>) -> Outcome<Vec<Json>> {
-    let mut grants = call.api.with(|broker| {
-        let (is_picked, all) = (picker(call, broker)?, broker.grants(&call.by));
-        let picked = all.filter(|([vhost, user], _)| is_picked(vhost, user));
-        let copies = picked.map(|(names, granted)| (names.map(str::to_owned), granted.clone()));
-        Outcome::Ok(Vec::from_iter(copies))
+/// Each vhost and user that may have a grant between them: all, or those that the path names.
+async fn holders(call: &Call<Administrator>) -> Outcome<Vec<[String; 2]>> {
+    let (by, user) = (&call.by, call.optional("user"));
+    let vhosts = call.api.with(|broker| {
+        user.map(|name| broker.user(by, name)).transpose()?;
+        broker.vhosts_for(by, call.optional("vhost"))
     })?;
-    grants.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-    let grants = grants.into_iter().map(|([vhost, user], granted)| {
-        json!({
-            "vhost": vhost, "user": user, "configure": granted.configure.as_str(),
-            "write": granted.write.as_str(), "read": granted.read.as_str(),
-        })
+    let mut holders = Vec::new();
+    let visited = call.api.for_each(&vhosts, |broker, vhost| {
+        let users = user.map_or_else(|| broker.grantees(by, vhost), |user| vec![user]);
+        holders.extend(
+            users
+                .into_iter()
+                .map(|user| [vhost.clone(), user.to_owned()]),
+        );
     });
-    Ok(grants.collect())
+    visited.await;
+    holders.sort_unstable();
+    holders.dedup();
+    Ok(holders)
 }
 
-pub(super) fn topic_grants(call: &Call<Administrator>) -> Outcome<Vec<Json>> {
-    call.api.with(|broker| {
-        let (is_picked, all) = (picker(call, broker)?, broker.topic_grants(&call.by));
-        let mut picked = Vec::from_iter(all.filter(|([vhost, user, _], _)| is_picked(vhost, user)));
-        picked.sort_unstable_by_key(|(names, _)| *names);
-        let grants = picked
-            .into_iter()
-            .map(|([vhost, user, exchange], granted)| {
-                json!({
-                    "vhost": vhost, "user": user, "exchange": exchange,
-                    "write": granted.write_template, "read": granted.read_template,
-                })
-            });
-        Ok(grants.collect())
-    })
+pub(super) async fn grants(call: &Call<Administrator>) -> Outcome<Vec<Json>> {
+    let (holders, mut grants) = (holders(call).await?, Vec::new());
+    let visited = call.api.for_each(&holders, |broker, [vhost, user]| {
+        grants.extend(broker.grant(&call.by, vhost, user).map(|granted| {
+            json!({
+                "vhost": vhost, "user": user, "configure": granted.configure.as_str(),
+                "write": granted.write.as_str(), "read": granted.read.as_str(),
+            })
+        }));
+    });
+    visited.await;
+    Ok(grants)
+}
+
+pub(super) async fn topic_grants(call: &Call<Administrator>) -> Outcome<Vec<Json>> {
+    let (holders, mut grants) = (holders(call).await?, Vec::new());
+    let visited = call.api.for_each(&holders, |broker, [vhost, user]| {
+        for (exchange, granted) in broker.topic_grants(&call.by, vhost, user) {
+            grants.push(json!({
+                "vhost": vhost, "user": user, "exchange": exchange,
+                "write": granted.write_template, "read": granted.read_template,
+            }));
+        }
+    });
+    visited.await;
+    Ok(grants)
 }
 
 async fn grant(call: &Call<Administrator>, command: Command) -> Outcome {
@@ -66,11 +69,11 @@ fn none_granted() -> ApiError {
 }
 
 pub(super) async fn list(call: Call<Administrator>) -> Outcome {
-    call.list(grants(&call)?).await
+    call.list(grants(&call).await?).await
 }
 
 pub(super) async fn show(call: Call<Administrator>) -> Outcome {
-    let granted = grants(&call)?.pop();
+    let granted = grants(&call).await?.pop();
     call.show(|_| granted.ok_or_else(none_granted))
 }
 
@@ -89,11 +92,11 @@ pub(super) async fn delete(call: Call<Administrator>) -> Outcome {
 }
 
 pub(super) async fn list_topics(call: Call<Administrator>) -> Outcome {
-    call.list(topic_grants(&call)?).await
+    call.list(topic_grants(&call).await?).await
 }
 
 pub(super) async fn show_topics(call: Call<Administrator>) -> Outcome {
-    let granted = Some(topic_grants(&call)?).filter(|list| !list.is_empty());
+    let granted = Some(topic_grants(&call).await?).filter(|list| !list.is_empty());
     call.list(granted.ok_or_else(none_granted)?).await
 }
 

@@ -1,55 +1,78 @@
 //! Users.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use warren_access::PasswordHash;
 use warren_config::definitions;
 use warren_core::{Administrator, Broker, Command, LimitHolder};
 
+use super::permissions;
 use crate::call::{Call, Input};
 use crate::error::{ApiError, Outcome, created_unless, no_content, reply};
-use crate::fields::table_json;
+use crate::fields::{Fields, fields, table_json};
 use crate::import;
+use crate::link::Link;
+use crate::listing::{Item, Style};
 
-fn user_json(broker: &Broker, by: &Administrator, name: &str) -> Outcome<Json> {
-    let (password, tags) = broker.user(by, name)?;
-    Ok(json!({
+pub(super) fn describe(
+    broker: &Broker,
+    by: &Administrator,
+    name: &str,
+    out: &mut Fields<'_>,
+) -> Option<()> {
+    let (password, tags) = broker.user(by, name).ok()?;
+    fields!(out, {
         "name": name,
         "password_hash": password.to_base64(),
         "hashing_algorithm": password.algorithm().name(),
-        "tags": Json::from_iter(tags.iter()),
+        "tags": tags,
         "limits": table_json(&broker.limits_of(&LimitHolder::User(name.to_owned()))),
-    }))
+    });
+    Some(())
 }
 
-/// Those of the users who still exist, by name.
-pub(super) async fn described(call: &Call<Administrator>, mut names: Vec<String>) -> Vec<Json> {
-    names.sort_unstable();
-    let mut users = Vec::new();
-    let visit =
-        |broker: &mut Broker, name: &String| users.extend(user_json(broker, &call.by, name));
-    call.api.for_each(&names, visit).await;
-    users
+struct User {
+    name: String,
+    by: Arc<Administrator>,
+}
+
+impl Item for User {
+    fn names<'a>(&'a self, _: &'a Broker) -> Option<(&'a str, Cow<'a, str>)> {
+        Some(("", Cow::from(&self.name)))
+    }
+
+    fn describe(&self, broker: &mut Broker, _: &Style, out: &mut Fields<'_>) -> Option<()> {
+        describe(broker, &self.by, &self.name, out)
+    }
+}
+
+fn all(call: &Call<Administrator>) -> Vec<User> {
+    let by = Arc::new(call.by.clone());
+    let names = call.api.with(|broker| broker.user_names(&by));
+    let user = |name| {
+        let by = Arc::clone(&by);
+        User { name, by }
+    };
+    names.into_iter().map(user).collect()
 }
 
 pub(super) async fn list(call: Call<Administrator>) -> Outcome {
-    let names = call.api.with(|broker| broker.user_names(&call.by));
-    call.list(described(&call, names).await).await
+    call.list(all(&call)).await
 }
 
 pub(super) async fn without_permissions(call: Call<Administrator>) -> Outcome {
-    let names = call.api.with(|broker| {
-        let granted: HashSet<_> = broker.grants(&call.by).map(|([_, user], _)| user).collect();
-        let mut names = broker.user_names(&call.by);
-        names.retain(|name| !granted.contains(&name[..]));
-        names
-    });
-    call.list(described(&call, names).await).await
+    let (grants, mut users) = (permissions::grants(&call).await?, all(&call));
+    let granted: HashSet<_> = grants.iter().filter_map(|it| it["user"].as_str()).collect();
+    users.retain(|user| !granted.contains(&user.name[..]));
+    call.list(users).await
 }
 
 pub(super) async fn show(call: Call<Administrator>) -> Outcome {
-    call.show(|broker| user_json(broker, &call.by, call.name("name")))
+    let (name, by) = (call.name("name").to_owned(), Arc::new(call.by.clone()));
+    call.show(|_| Ok(User { name, by }))
 }
 
 pub(super) async fn put(call: Call<Administrator>, input: Input) -> Outcome {
@@ -80,15 +103,12 @@ pub(super) async fn delete_many(call: Call<Administrator>, input: Input) -> Outc
         names.collect::<Option<Vec<_>>>()
     });
     let names = names.ok_or_else(|| ApiError::bad_request("\"users\" must be a list of names"))?;
-    let deleted = call.api.change(|broker| {
-        let delete = |name| {
-            broker
-                .operate(&call.by, &Command::DeleteUser { name })
-                .map(drop)
-        };
-        Ok(names.into_iter().try_for_each(delete)?)
-    });
-    deleted.await.map(|()| no_content())
+    let link = Link::open(&call.api);
+    for name in names {
+        link.turn(|broker| Ok(broker.operate(&call.by, &Command::DeleteUser { name })?))?;
+        tokio::task::yield_now().await;
+    }
+    link.synced().await.map(|()| no_content())
 }
 
 pub(super) async fn hash_password(call: Call<Administrator>) -> Outcome {

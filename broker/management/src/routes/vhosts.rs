@@ -2,17 +2,20 @@
 
 use std::borrow::Cow;
 
+use axum::http::{Method, StatusCode};
 use serde_json::{Value as Json, json};
 use warren_config::definitions;
-use warren_core::{Administrator, Broker, Command, Operator, VhostDetails};
+use warren_core::{Administrator, Broker, BrokerError, Command, Operator, VhostDetails};
 
 use crate::api::Api;
 use crate::call::{Call, Input};
-use crate::error::{ApiError, Outcome, created_unless};
+use crate::error::{ApiError, Outcome, created_unless, no_content};
 use crate::fields::{Fields, fields};
 use crate::import;
 use crate::listing::{Item, Style};
 use crate::trends::LENGTHS;
+
+const PROTECTED: &str = "protected_from_deletion";
 
 struct Vhost {
     name: String,
@@ -21,11 +24,15 @@ struct Vhost {
 
 pub(super) fn metadata(api: &Api, details: &VhostDetails) -> Json {
     let queue_type = details.default_queue_type.as_deref();
-    json!({
-        "description": details.description,
-        "tags": Json::from_iter(details.tags.iter()),
+    let mut json = json!({
+        "description": details.description.as_deref().unwrap_or_default(),
+        "tags": details.tags.clone().unwrap_or_default(),
         "default_queue_type": queue_type.unwrap_or(api.config.default_queue_type),
-    })
+    });
+    if let Some(is_protected) = details.is_protected {
+        json[PROTECTED] = is_protected.into();
+    }
+    json
 }
 
 impl Item for Vhost {
@@ -37,11 +44,13 @@ impl Item for Vhost {
         let vhost = broker.vhost_view(&self.by, &self.name).ok()?;
         let metadata = metadata(&style.api, vhost.details);
         out.put_all(metadata.as_object()?);
+        if vhost.details.is_protected.is_none() {
+            out.put(PROTECTED, || false);
+        }
         fields!(out, {
             "name": &self.name[..],
             "metadata": metadata,
             "tracing": false,
-            "protected_from_deletion": false,
             "cluster_state": json!({&style.api.node: "running"}),
         });
         out.put_counts(&vhost.traffic, LENGTHS, style.lengths);
@@ -67,31 +76,42 @@ pub(super) async fn show(call: Call<Administrator>) -> Outcome {
 }
 
 pub(super) async fn put(call: Call<Administrator>, input: Input) -> Outcome {
-    for lacking in ["tracing", "protected_from_deletion"] {
-        if input.entry(&[lacking])?.flag(lacking, false)? {
-            return Err(ApiError::bad_request(format!(
-                "Warren does not support {lacking}"
-            )));
-        }
+    if input.entry(&["tracing"])?.flag("tracing", false)? {
+        return Err(ApiError::bad_request("Warren does not support tracing"));
     }
-    let entry = definitions::vhost(&call.complete(input))?;
+    let commands = import::vhost(definitions::vhost(&call.complete(input))?)?;
     let existed = call.api.change(|broker| {
-        let name = entry.name.clone();
-        let current = broker
-            .vhost_view(&call.by, &name)
-            .map(|it| it.details.clone());
-        let described = import::describe_vhost(entry, current.unwrap_or_default());
-        if let Some(Command::DescribeVhost { details, .. }) = &described {
-            details.check()?;
-        }
-        let existed = broker.operate(&call.by, &Command::PutVhost { name })?;
-        (described.map(|command| broker.operate(&call.by, &command))).transpose()?;
-        Ok(existed)
+        let outcomes = commands.iter().map(|it| broker.operate(&call.by, it));
+        Ok(outcomes.collect::<Result<Vec<_>, _>>()?[0])
     });
     existed.await.map(created_unless)
 }
 
 pub(super) async fn delete(call: Call<Administrator>) -> Outcome {
     let name = call.name("name").to_owned();
-    (call.api.delete(&call.by, Command::DeleteVhost { name })).await
+    let command = Command::DeleteVhost { name };
+    let deleted = call
+        .api
+        .change(|broker| match broker.operate(&call.by, &command) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(ApiError::not_found("Not Found")),
+            Err(BrokerError::PreconditionFailed(reason)) => {
+                let status = StatusCode::PRECONDITION_FAILED;
+                Err(ApiError::new(status, "precondition_failed", reason))
+            }
+            Err(other) => Err(other.into()),
+        });
+    deleted.await.map(|()| no_content())
+}
+
+/// A POST protects a vhost from deletion, and a DELETE lifts that.
+pub(super) async fn protect(method: Method, call: Call<Administrator>) -> Outcome {
+    let command = Command::DescribeVhost {
+        name: call.name("name").to_owned(),
+        details: VhostDetails {
+            is_protected: Some(method == Method::POST),
+            ..VhostDetails::default()
+        },
+    };
+    call.api.put(&call.by, command).await
 }

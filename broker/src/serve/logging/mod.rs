@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::{Layer, Registry};
+use tracing_subscriber::{Layer, Registry, reload};
 use warren_config::{LogCategory, LogFormat, LogOutput, LogTarget, Logging};
 
 use file::LogFile;
@@ -34,14 +34,17 @@ pub enum LogError {
     Thread(#[from] io::Error),
 }
 
+#[derive(Clone)]
 pub struct Log {
     outlets: Vec<Arc<Outlet>>,
+    /// For each output, what it is and how to change its filter.
+    filters: Vec<(LogOutput, reload::Handle<Targets, Registry>)>,
 }
 
 impl Log {
     /// Opens the outputs, and sends them the events of the whole process.
     pub fn start(logging: &Logging) -> Result<Self, LogError> {
-        let (mut outlets, mut layers) = (Vec::new(), Vec::new());
+        let (mut outlets, mut layers, mut filters) = (Vec::new(), Vec::new(), Vec::new());
         for output in &logging.outputs {
             let outlet = match &output.target {
                 LogTarget::StandardError => Outlet::start(io::stderr())?,
@@ -54,21 +57,38 @@ impl Log {
                     Outlet::start(LogFile::open(path, *rotation).map_err(unopened)?)?
                 }
             };
-            layers.push(layer(output, &logging.categories, Arc::clone(&outlet)));
+            let (filter, handle) = reload::Layer::new(filter(output, &logging.categories));
+            layers.push(layer(output.format, Arc::clone(&outlet)).with_filter(filter));
+            filters.push((output.clone(), handle));
             outlets.push(outlet);
         }
         tracing_subscriber::registry().with(layers).init();
-        Ok(Self { outlets })
+        Ok(Self { outlets, filters })
+    }
+
+    /// Gives every output and every subject this level, in place of those that were configured.
+    pub fn set_level(&self, level: LevelFilter) {
+        for (output, handle) in &self.filters {
+            let output = LogOutput {
+                level,
+                ..output.clone()
+            };
+            (handle.reload(filter(&output, &[]))).expect("the log lasts as long as the process");
+        }
+    }
+
+    pub fn reopen(&self) {
+        self.outlets.iter().for_each(|outlet| outlet.reopen());
+        tracing::info!("reopened the log");
     }
 
     /// Has SIGHUP open the file anew, as logrotate expects.
     pub fn reopen_on_hangup(&self, runtime: &Runtime) -> io::Result<()> {
         let _context = runtime.enter();
-        let (mut hangup, outlets) = (signal(SignalKind::hangup())?, self.outlets.clone());
+        let (mut hangup, log) = (signal(SignalKind::hangup())?, self.clone());
         runtime.spawn(async move {
             while hangup.recv().await.is_some() {
-                outlets.iter().for_each(|outlet| outlet.reopen());
-                tracing::info!("reopened the log");
+                log.reopen();
             }
         });
         Ok(())
@@ -84,11 +104,7 @@ impl Log {
     }
 }
 
-fn layer(
-    output: &LogOutput,
-    categories: &[(LogCategory, LevelFilter)],
-    outlet: Arc<Outlet>,
-) -> Box<dyn Layer<Registry> + Send + Sync> {
+fn filter(output: &LogOutput, categories: &[(LogCategory, LevelFilter)]) -> Targets {
     let level_of = |wanted| {
         let set = categories.iter().find(|(category, _)| *category == wanted);
         set.map_or(output.level, |&(_, level)| level.min(output.level))
@@ -105,11 +121,15 @@ fn layer(
     if !matches!(output.target, LogTarget::File(..)) {
         filter = filter.with_target(FATAL, LevelFilter::OFF);
     }
+    filter
+}
+
+fn layer(format: LogFormat, outlet: Arc<Outlet>) -> Box<dyn Layer<Registry> + Send + Sync> {
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(outlet)
         .with_target(false);
-    match output.format {
-        LogFormat::Text => lines.with_filter(filter).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).with_filter(filter).boxed(),
+    match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
     }
 }
