@@ -27,6 +27,8 @@ mod policies;
 mod proxy;
 mod publishers;
 mod queues;
+#[cfg(target_os = "linux")]
+mod refused_uring;
 mod routing;
 mod scheduling;
 mod startup;

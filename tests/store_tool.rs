@@ -136,6 +136,35 @@ fn broker_names_the_queues_that_lost_messages() -> Outcome {
 }
 
 #[test]
+fn store_with_only_its_log_is_sound_as_a_backup_is() -> Outcome {
+    let broker = stopped_broker()?;
+    fs::remove_dir_all(broker.data_directory.join("index")).unwrap();
+    let (code, text) = store("check --data-dir", &broker.data_directory);
+    assert!(code == 0 && text.contains("the next start builds them"));
+    Ok(())
+}
+
+#[test]
+fn file_put_back_too_late_is_kept_and_can_be_dumped() -> Outcome {
+    let mut broker = stopped_broker()?;
+    let (path, elsewhere) = (segment(&broker, 1), broker.path("segment"));
+    fs::rename(&path, &elsewhere).unwrap();
+    broker.launch();
+    let left = broker.channel().drain("orders")?.len();
+    broker.stop();
+    fs::rename(&elsewhere, &path).unwrap();
+    broker.launch();
+    broker.wait_for_log("0000000001.segment was missing at an earlier start");
+    broker.stop();
+    let (code, text) = store("check --data-dir", &broker.data_directory);
+    assert!(code == 0 && text.contains("unused: msg_store/0000000001.segment"));
+    let mut kept = dump(&broker, "message");
+    kept.retain(|record| path.ends_with(record["file"].as_str().unwrap()));
+    assert!(left > 0 && kept.len() + left == COUNT as usize);
+    Ok(())
+}
+
+#[test]
 fn newer_format_is_neither_served_nor_repaired() -> Outcome {
     let mut broker = stopped_broker()?;
     for offset_bytes in [6, 4096 + 6] {

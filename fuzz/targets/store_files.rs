@@ -41,10 +41,14 @@ struct File {
     name: String,
     bytes: Vec<u8>,
     sealed: Arc<[Sealed]>,
+    /// Offsets at which reads fail.
+    lost: Vec<u64>,
 }
 
-/// A store with packs, index files, a checkpoint and a tail to replay.
-static FILES: LazyLock<Vec<File>> = LazyLock::new(|| {
+static STORES: LazyLock<[Vec<File>; 2]> = LazyLock::new(|| [false, true].map(make_store));
+
+/// A store with packs, index files, a checkpoint and a tail to replay. A rebuild adds a list of gaps.
+fn make_store(was_rebuilt: bool) -> Vec<File> {
     let (mut rig, slow) = Rig::new(0);
     let fast = rig.store.create_queue(true, b"fast");
     rig.store.define(b"definition");
@@ -52,6 +56,12 @@ static FILES: LazyLock<Vec<File>> = LazyLock::new(|| {
         rig.publish(slow, round * 6..round * 6 + 6);
         rig.publish(fast, 0..40);
         rig.drain(fast);
+    }
+    if was_rebuilt {
+        rig.settle();
+        let disk = rig.close();
+        rig::delete_indexes(&disk);
+        rig = Rig::open(disk);
     }
     rig.publish(fast, 0..20);
     let parked = rig.take(slow).unwrap().head.id;
@@ -76,12 +86,14 @@ static FILES: LazyLock<Vec<File>> = LazyLock::new(|| {
                 name,
                 bytes,
                 sealed,
+                lost: Vec::new(),
             });
         }
     }
     assert!(files.iter().any(|file| file.name.ends_with(".pack")));
+    assert_eq!(files.iter().any(|file| file.name == "gaps"), was_rebuilt);
     files
-});
+}
 
 fn find_sealed(name: &str, bytes: &[u8]) -> Vec<Sealed> {
     let before_checksum = |start: usize, checked_bytes: usize| Sealed {
@@ -150,6 +162,16 @@ fn mutate(files: &mut Vec<File>, mutation: &[u8; 16]) -> bool {
     let may_remove = files.len() > 1;
     let file = &mut files[at];
     match kind % 12 {
+        _ if kind >= 240 => file.lost.push(offset as u64),
+        // Under another segment's name, it may look like a pack's source or a file put back.
+        _ if kind >= 228 => {
+            let name = format!("{low:010}.segment");
+            let copy = File {
+                name,
+                ..file.clone()
+            };
+            files.push(copy);
+        }
         0 => overwrite(&mut file.bytes, offset, new),
         1 => overwrite(&mut file.bytes, offset / 512 * 512, &[new[0]; BLOCK_BYTES]),
         2 => file.bytes.resize(offset, new[0]),
@@ -193,13 +215,16 @@ fn drain(rig: &mut Rig, queue: QueueId, is_forged: bool) {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let (mut files, mut is_forged) = (FILES.clone(), false);
+    let (mut files, mut is_forged) = (STORES[input.len() % 2].clone(), false);
     for mutation in input.as_chunks().0.iter().take(MUTATIONS_MAX) {
         is_forged |= mutate(&mut files, mutation);
     }
     let mut disk = SimDisk::new(0, DISK_BYTES);
     for file in files {
         disk.set_contents(file.folder, &file.name, Some(file.bytes));
+        for offset_bytes in file.lost {
+            disk.lose_block(file.folder, &file.name, offset_bytes);
+        }
     }
     for _ in 0..2 {
         let Ok(store) = Store::open_on(disk.clone(), rig::options()) else {

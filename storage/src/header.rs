@@ -1,4 +1,4 @@
-//! The header of segments, packs and the checkpoint: what the file is, its version and its salt.
+//! The header of every file but the indexes: what the file is, its version and its salt.
 
 use crate::FORMAT_VERSION;
 use crate::disk::{BLOCK_BYTES, Folder};
@@ -16,6 +16,7 @@ pub enum FileKind {
     Segment = 1,
     Pack = 2,
     Checkpoint = 3,
+    Gaps = 4,
 }
 
 /// What a file must be, going by its name.
@@ -24,6 +25,17 @@ pub struct Identity {
     pub kind: FileKind,
     pub first_segment: u32,
     pub last_segment: u32,
+}
+
+impl Identity {
+    /// A file that stands for no segments.
+    pub const fn of(kind: FileKind) -> Self {
+        Self {
+            kind,
+            first_segment: 0,
+            last_segment: 0,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

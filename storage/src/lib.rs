@@ -43,11 +43,13 @@ mod message;
 mod options;
 mod queue;
 mod recovery;
+mod salvage;
 mod sequence_set;
 pub mod simulation;
 mod status;
 mod store;
 mod varint;
+mod whole_file;
 
 pub use error::StoreError;
 pub use ids::{DefinitionId, LaneId, MessageId, QueueId, Ticket};

@@ -118,6 +118,22 @@ fn page_that_cannot_be_read_is_an_error_and_not_a_signal() {
 }
 
 #[test]
+fn block_read_from_the_device_leaves_the_file_readable_at_any_offset() {
+    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let disk = disk::open(directory.path(), IoKind::Plain).unwrap();
+    disk.create_folders().unwrap();
+    fs::write(directory.path().join(Folder::Log.path("log")), [7; 5000]).unwrap();
+    let file = disk.open(Folder::Log, "log", Access::Read).unwrap();
+
+    let mut block = AlignedBuffer::new(BLOCK_BYTES);
+    match file.read_from_device(&mut block, BLOCK_BYTES as u64) {
+        Ok(read_bytes) => assert_eq!(block[..read_bytes], [7; 5000 - BLOCK_BYTES]),
+        Err(_) => assert!(disk.description().ends_with("through the page cache")),
+    }
+    assert_eq!(file.read_at(&mut [0; 10], 4995).unwrap(), 5);
+}
+
+#[test]
 fn allocate_reserves_blocks_and_never_shrinks() {
     let directory = tempfile::tempdir().unwrap();
     let disk = disk::open(directory.path(), IoKind::Auto).unwrap();

@@ -117,7 +117,16 @@ fn check(disk: &dyn Disk, out: &mut impl Write) -> Outcome<Report> {
             path.display()
         )?;
     }
-    if let Some(reason) = &report.rebuild_reason {
+    for path in &report.returned_files {
+        let path = path.display();
+        writeln!(
+            out,
+            "unused: {path} was missing at an earlier start, and is only kept"
+        )?;
+    }
+    if !report.has_checkpoint {
+        writeln!(out, "indexes: none yet, so the next start builds them")?;
+    } else if let Some(reason) = &report.rebuild_reason {
         writeln!(out, "indexes: to be rebuilt from the log, because {reason}")?;
     }
     Ok(report)

@@ -4,17 +4,13 @@ use super::image::{put_part, take_part};
 use crate::disk::{Access, Disk, Folder};
 use crate::error::{Context, Result};
 use crate::header::{FileKind, HEADER_BYTES, Header, Identity};
-use crate::log::frame::{self, FRAME_BYTES, Kind};
+use crate::log::frame::{FRAME_BYTES, Kind};
+use crate::{salvage, whole_file};
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::io;
 
 pub const NAME: &str = "checkpoint";
-const NEXT_NAME: &str = "checkpoint.next";
-const IDENTITY: Identity = Identity {
-    kind: FileKind::Checkpoint,
-    first_segment: 0,
-    last_segment: 0,
-};
+const IDENTITY: Identity = Identity::of(FileKind::Checkpoint);
 
 /// A journal that can be added to.
 #[derive(Clone, Copy, Debug)]
@@ -34,17 +30,8 @@ pub struct Contents {
 impl Contents {
     /// `None` if the file is missing or its header is damaged.
     pub fn read(disk: &dyn Disk) -> Result<Option<Self>> {
-        let read = disk
-            .open(Folder::Index, NAME, Access::Read)
-            .and_then(|file| {
-                let mut bytes = vec![0; file.length_bytes()? as usize];
-                let length = file.read_at(&mut bytes, 0)?;
-                bytes.truncate(length);
-                Ok(bytes)
-            });
-        let bytes = match read {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            other => other.context("read", Folder::Index, NAME)?,
+        let Some(bytes) = salvage::read_file(disk, Folder::Index, NAME)? else {
+            return Ok(None);
         };
         let header = Header::decode(&bytes, IDENTITY, Folder::Index, NAME)?;
         Ok(header.map(|header| Self { bytes, header }))
@@ -58,9 +45,9 @@ impl Contents {
     pub fn fold(&self) -> (BTreeMap<u64, &[u8]>, Journal) {
         let mut parts = BTreeMap::new();
         let mut offset = HEADER_BYTES as usize;
-        while let Some(record) = self.increment_at(offset) {
-            overlay(&mut parts, &record[FRAME_BYTES..]);
-            offset += record.len();
+        while let Some(increment) = self.increment_at(offset) {
+            overlay(&mut parts, increment);
+            offset += FRAME_BYTES + increment.len();
         }
         let journal = Journal {
             salt: self.header.salt,
@@ -77,10 +64,7 @@ impl Contents {
     }
 
     fn increment_at(&self, offset: usize) -> Option<&[u8]> {
-        let seed = frame::seed(self.header.salt, offset as u32);
-        let rest = self.bytes.get(offset..)?;
-        let frame = frame::peek(rest, seed).filter(|frame| frame.kind == Kind::Increment)?;
-        (rest.get(..frame.record_bytes as usize)).filter(|record| frame::is_whole(record, seed))
+        whole_file::content_at(&self.bytes, offset, self.header.salt, Kind::Increment)
     }
 }
 
@@ -111,7 +95,7 @@ impl Journal {
         if self.length_bytes > 2 * self.folded_bytes + slack_bytes {
             return self.replace(disk, increment);
         }
-        let record = framed(increment, self.salt, self.length_bytes);
+        let record = whole_file::record(Kind::Increment, increment, self.salt, self.length_bytes);
         (disk.open(Folder::Index, NAME, Access::Write))
             .and_then(|file| {
                 // Someone may have deleted the file since, which is allowed.
@@ -147,26 +131,11 @@ impl Journal {
 
     /// Replaces the file, atomically, by one with a single increment that holds everything.
     pub fn create(disk: &dyn Disk, increment: &[u8]) -> Result<(Self, u64)> {
-        let header = Header {
-            identity: IDENTITY,
-            salt: disk.random(),
-            table_offset_bytes: 0,
-        };
-        let mut bytes = vec![0; HEADER_BYTES as usize];
-        header.encode(&mut bytes);
-        bytes.extend(framed(increment, header.salt, HEADER_BYTES.into()));
-        let length_bytes = bytes.len() as u64;
-        (|| {
-            let file = disk.open(Folder::Index, NEXT_NAME, Access::Write)?;
-            file.write_at(&bytes, 0)?;
-            file.truncate(length_bytes)?;
-            file.sync()?;
-            disk.rename(Folder::Index, NEXT_NAME, NAME)?;
-            disk.sync_folder(Folder::Index)
-        })()
-        .context("write", Folder::Index, NEXT_NAME)?;
+        let record = (Kind::Increment, increment);
+        let (salt, length_bytes) =
+            whole_file::replace(disk, Folder::Index, NAME, IDENTITY, record)?;
         let journal = Self {
-            salt: header.salt,
+            salt,
             length_bytes,
             folded_bytes: length_bytes,
         };
@@ -176,14 +145,4 @@ impl Journal {
 
 fn changed() -> io::Error {
     io::Error::other("it has been changed or damaged")
-}
-
-fn framed(increment: &[u8], salt: u32, offset_bytes: u64) -> Vec<u8> {
-    let mut record = [&[0; FRAME_BYTES], increment].concat();
-    frame::seal(
-        &mut record,
-        Kind::Increment,
-        frame::seed(salt, offset_bytes as u32),
-    );
-    record
 }

@@ -77,6 +77,10 @@ pub trait File: Send + Sync + std::any::Any {
     /// Reads until `buffer` is full or the file ends, and returns how many bytes that was.
     fn read_at(&self, buffer: &mut [u8], offset_bytes: u64) -> io::Result<usize>;
 
+    /// Reads one aligned block past the page cache, which would hide a failing device and spread
+    /// one block's error over its neighbours. Fails where the file system has no way to.
+    fn read_from_device(&self, block: &mut [u8], offset_bytes: u64) -> io::Result<usize>;
+
     /// Writes all of `bytes`. After an error any part of them may have been written.
     fn write_at(&self, bytes: &[u8], offset_bytes: u64) -> io::Result<()>;
 
@@ -197,6 +201,9 @@ pub trait Disk: Send + Sync {
 
     /// Blocks until a write or a job has finished since the last call, or `timeout` has passed.
     fn wait(&self, timeout: Duration);
+
+    /// Blocks for `duration`, to give a fault time to pass. The simulator returns at once.
+    fn pause(&self, duration: Duration);
 
     /// A descriptor that gets a new readable edge whenever a write or a job finishes, for event
     /// loops that poll edge-triggered. They need not read from it. The simulator has none.

@@ -48,6 +48,10 @@ pub struct Report {
     pub unanchored: u64,
     /// Why the next start must rebuild the indexes from the log, if it must.
     pub rebuild_reason: Option<String>,
+    /// There is a checkpoint, usable or not. A backup has none, and is sound without.
+    pub has_checkpoint: bool,
+    /// Log files that were put back after a start without them. They are kept, and not used.
+    pub returned_files: Vec<PathBuf>,
     /// Index and checkpoint files that fail a checksum. The log can replace them.
     pub damaged_indexes: Vec<PathBuf>,
 }
@@ -57,7 +61,7 @@ impl Report {
     pub fn is_sound(&self) -> bool {
         self.damage.is_empty()
             && self.damaged_indexes.is_empty()
-            && self.rebuild_reason.is_none()
+            && (self.rebuild_reason.is_none() || !self.has_checkpoint)
             && self.unanchored == 0
             && self.queues.iter().all(|queue| queue.lost_messages == 0)
     }
@@ -71,6 +75,10 @@ pub fn check(disk: &dyn Disk, mut progress: impl FnMut(u64, u64)) -> Result<Repo
     let mut report = Report {
         torn_tail: survey.tail.torn,
         damage: survey.lost_end().into_iter().collect(),
+        has_checkpoint: survey.index_names.contains(checkpoint::journal::NAME),
+        returned_files: (survey.listing.returned.iter())
+            .map(|file| Folder::Log.path(&file.to_string()))
+            .collect(),
         ..Report::default()
     };
     check_indexes(disk, &survey, &mut report)?;

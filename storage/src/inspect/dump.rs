@@ -64,11 +64,15 @@ pub enum ItemKind<'a> {
 }
 
 /// Shows `visit` everything in the log, removed messages included, until it says to stop.
+/// Files that were put back too late to be used come last.
 pub fn dump(disk: &dyn Disk, mut visit: impl FnMut(Item<'_>) -> ControlFlow<()>) -> Result<()> {
     let listing = Listing::read(disk)?;
     let end = tail::find(disk, &listing, Location::NONE)?.end;
     let mut flow = ControlFlow::Continue(());
-    for &name in &listing.files {
+    let log = listing.files.iter().map(|&name| (name, end));
+    let unused =
+        (listing.returned.iter()).map(|&name| (name, Location::start_of(name.last_segment + 1)));
+    for (name, end) in log.chain(unused) {
         let path = &Folder::Log.path(&name.to_string());
         let mut reader = Reader::sealed(disk, name)?;
         reader.scan(reader.offsets_of(Location::NONE..end), |found| {

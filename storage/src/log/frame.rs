@@ -12,7 +12,7 @@ pub enum Kind {
     Write = 1,
     Message = 2,
     Control = 3,
-    /// Ends a pack.
+    /// Ends a pack, or lists the gaps.
     Table = 4,
     /// One increment of the checkpoint.
     Increment = 5,

@@ -11,6 +11,12 @@ pub const RESERVE: &str = "reserve";
 /// An empty file that marks a backup until all of it is there.
 pub const UNFINISHED: &str = "unfinished-backup";
 
+/// Lists the segments that a rebuild found absent.
+pub const GAPS: &str = "gaps";
+
+/// No segment has a number this high, which leaves room to count on from any that is found.
+pub const SEGMENT_MAX: u32 = u32::MAX - u16::MAX as u32;
+
 const SPARE_SUFFIX: &str = ".spare";
 
 /// A segment, or a pack that stands for a range of them.
@@ -47,7 +53,7 @@ impl FileName {
             }
         };
         let possible = (1..=name.last_segment).contains(&name.first_segment)
-            && name.last_segment < u32::MAX - u32::from(u16::MAX);
+            && name.last_segment < SEGMENT_MAX;
         (possible && name.to_string() == text).then_some(name)
     }
 

@@ -9,7 +9,9 @@ use super::{Extent, Location};
 use crate::disk::{Access, AlignedBuffer, BLOCK_BYTES, Disk, File, Folder, Map};
 use crate::error::{Context, Result};
 use crate::header::{HEADER_BYTES, Header};
+use crate::salvage::LostBlocks;
 use std::cmp::Ordering;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,7 +24,7 @@ const BLOCK: u32 = BLOCK_BYTES as u32;
 enum Source {
     Sealed(Box<dyn Map>),
     /// The segment being written. Reading ahead through the page cache would race with the writes.
-    Active(Arc<dyn File>, AlignedBuffer),
+    Active(AlignedBuffer),
 }
 
 /// A record whose checksum is right.
@@ -52,9 +54,12 @@ pub enum Found<'a> {
     Damage(Range<u32>),
 }
 
-pub struct Reader {
+pub struct Reader<'a> {
+    disk: &'a dyn Disk,
     name: FileName,
+    file: Arc<dyn File>,
     source: Source,
+    lost_blocks: LostBlocks,
     length_bytes: u32,
     /// `None` if both copies are damaged and the records imply none, which leaves none readable.
     header: Option<Header>,
@@ -64,54 +69,65 @@ pub struct Reader {
     pub stride_bytes: u32,
 }
 
-impl Reader {
+impl<'a> Reader<'a> {
     /// Opens a file that nothing is writing.
-    pub fn sealed(disk: &dyn Disk, name: FileName) -> Result<Self> {
-        let text = name.to_string();
-        let map = (disk.open(Folder::Log, &text, Access::Read))
-            .and_then(|file| file.map())
-            .context("open", Folder::Log, &text)?;
-        let length_bytes = u32::try_from(map.length_bytes()).unwrap_or(u32::MAX);
-        Self::new(
-            name,
-            Source::Sealed(map),
-            length_bytes.min(u32::MAX - BLOCK),
-        )
+    pub fn sealed(disk: &'a dyn Disk, name: FileName) -> Result<Self> {
+        Self::new(disk, name, None)
     }
 
     /// Opens a file of a log that is being written, and is on the device up to `written`.
-    pub fn open(disk: &dyn Disk, name: FileName, written: Location) -> Result<Self> {
-        if name.last_segment < written.segment {
-            return Self::sealed(disk, name);
-        }
-        let text = name.to_string();
-        let file = disk.open(Folder::Log, &text, Access::Direct);
-        let source = Source::Active(
-            file.context("open", Folder::Log, &text)?,
-            Default::default(),
-        );
-        Self::new(name, source, written.offset_bytes)
+    pub fn open(disk: &'a dyn Disk, name: FileName, written: Location) -> Result<Self> {
+        let is_active = name.last_segment >= written.segment;
+        Self::new(disk, name, is_active.then_some(written.offset_bytes))
     }
 
-    fn new(name: FileName, source: Source, length_bytes: u32) -> Result<Self> {
+    fn new(disk: &'a dyn Disk, name: FileName, written_bytes: Option<u32>) -> Result<Self> {
+        let text = name.to_string();
+        let open = || -> io::Result<_> {
+            if let Some(written_bytes) = written_bytes {
+                let file = disk.open(Folder::Log, &text, Access::Direct)?;
+                return Ok((file, Source::Active(Default::default()), written_bytes));
+            }
+            let file = disk.open(Folder::Log, &text, Access::Read)?;
+            let map = file.map()?;
+            let length_bytes = map.length_bytes().min((u32::MAX - BLOCK).into());
+            Ok((file, Source::Sealed(map), length_bytes as u32))
+        };
+        let (file, source, length_bytes) = open().context("open", Folder::Log, &text)?;
         let mut reader = Self {
+            disk,
             name,
+            file,
             source,
+            lost_blocks: LostBlocks::default(),
             length_bytes,
             header: None,
             window: Vec::new(),
             window_start: 0,
             stride_bytes: 0,
         };
-        // Asked for first, or the fault would read far around it.
-        reader.prefetch(0..HEADER_BYTES);
-        let blocks = reader.bytes(0..HEADER_BYTES)?;
-        reader.header = Header::decode(blocks, name.identity(), Folder::Log, &name.to_string())?;
+        reader.header = reader.read_header(&text)?;
         reader.stride_bytes = WINDOW_BYTES;
         if reader.header.is_none() {
             reader.header = super::salt::deduce_header(&mut reader)?;
         }
         Ok(reader)
+    }
+
+    fn read_header(&mut self, name: &str) -> Result<Option<Header>> {
+        let identity = self.name.identity();
+        let decode = |blocks: &[u8]| Header::decode(blocks, identity, Folder::Log, name);
+        // Asked for first, or the fault would read far around it.
+        self.prefetch(0..HEADER_BYTES);
+        // Either copy will do, so no time is spent on one that cannot be read.
+        for copies in [0..HEADER_BYTES, 0..BLOCK, BLOCK..HEADER_BYTES] {
+            if self.read_window(copies).is_ok()
+                && let Some(header) = decode(&self.window)?
+            {
+                return Ok(Some(header));
+            }
+        }
+        decode(self.bytes(0..HEADER_BYTES)?)
     }
 
     pub fn name(&self) -> FileName {
@@ -164,7 +180,7 @@ impl Reader {
         let end = range.end.min(self.length_bytes);
         let start = range.start.min(end);
         if start < self.window_start || end > self.window_start + self.window.len() as u32 {
-            self.fill_window(start..end.max(start.saturating_add(self.stride_bytes)))?;
+            self.fill_window(start..end)?;
         }
         let rest = (self.window.get((start - self.window_start) as usize..)).unwrap_or_default();
         Ok(&rest[..rest.len().min((end - start) as usize)])
@@ -187,23 +203,40 @@ impl Reader {
     }
 
     #[cold]
-    fn fill_window(&mut self, range: Range<u32>) -> Result<()> {
-        let range = range.start..range.end.min(self.length_bytes);
+    fn fill_window(&mut self, wanted: Range<u32>) -> Result<()> {
+        let end = (wanted.end).max(wanted.start.saturating_add(self.stride_bytes));
+        if !self.lost_blocks.any_in(wanted.start.into()..end.into())
+            && self.read_window(wanted.start..end).is_ok()
+        {
+            return Ok(());
+        }
+        // Each failure can take the device seconds, so nothing more is read that is not needed.
+        self.stride_bytes = 0;
+        let start = wanted.start - wanted.start % BLOCK;
+        let end = wanted.end.next_multiple_of(BLOCK).min(self.length_bytes);
+        let file = (&*self.file, Folder::Log, &*self.name.to_string());
+        self.window = (self.lost_blocks).read(self.disk, file, start.into()..end.into())?;
+        self.window_start = start;
+        Ok(())
+    }
+
+    fn read_window(&mut self, range: Range<u32>) -> io::Result<()> {
+        let range = range.start.min(self.length_bytes)..range.end.min(self.length_bytes);
         self.window.clear();
         self.window_start = range.start;
-        let filled = match &mut self.source {
+        match &mut self.source {
             Source::Sealed(map) => map.copy(range.start.into()..range.end.into(), &mut self.window),
-            Source::Active(file, blocks) => {
+            Source::Active(blocks) => {
                 self.window_start -= range.start % BLOCK;
                 let wanted = (range.end.next_multiple_of(BLOCK) - self.window_start) as usize;
                 if blocks.len() < wanted {
                     *blocks = AlignedBuffer::new(wanted);
                 }
-                file.read_at(&mut blocks[..wanted], self.window_start.into())
-                    .map(|read| self.window.extend_from_slice(&blocks[..read]))
+                let read = (self.file).read_at(&mut blocks[..wanted], self.window_start.into())?;
+                self.window.extend_from_slice(&blocks[..read]);
+                Ok(())
             }
-        };
-        filled.context("read", Folder::Log, &self.name.to_string())
+        }
     }
 
     /// The record at `offset`, if there is a whole one.

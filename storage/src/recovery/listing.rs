@@ -1,5 +1,6 @@
 //! Sorts out the files in the log's folder.
 
+use super::gaps::Gaps;
 use crate::disk::{Access, Disk, Folder};
 use crate::error::{Context, Result};
 use crate::log::name::{self, FileName};
@@ -11,6 +12,9 @@ pub struct Listing {
     pub files: Vec<FileName>,
     /// Files that a pack replaced, and that a crash kept from being removed.
     pub replaced: Vec<FileName>,
+    /// Files that were put back after a start had gone on without them. They are no part of the log.
+    pub returned: Vec<FileName>,
+    pub gaps: Gaps,
     pub spares: BTreeSet<u32>,
 }
 
@@ -30,9 +34,15 @@ impl Listing {
                 Reverse((file.last_segment, file.packed)),
             )
         });
+        let gaps = match names.iter().any(|name| name == name::GAPS) {
+            true => Gaps::read(disk)?,
+            false => Gaps::default(),
+        };
         let mut listing = Self {
             files: Vec::new(),
             replaced: Vec::new(),
+            returned: all.extract_if(.., |file| gaps.holds(*file)).collect(),
+            gaps,
             spares: names
                 .iter()
                 .filter_map(|text| name::parse_spare(text))

@@ -7,21 +7,22 @@
 //!
 //! A crash during any step leaves a store from which the same steps reach the same state.
 
+mod cut;
+mod gaps;
 pub mod listing;
+mod mend;
 pub mod replay;
 pub mod restore;
 pub mod tail;
 
 use crate::catalog::Catalog;
 use crate::checkpoint::journal::{self, Journal};
-use crate::disk::{Access, BLOCK_BYTES, Disk, Folder};
+use crate::disk::{Disk, Folder};
 use crate::error::{Context, Result};
-use crate::header::HEADER_BYTES;
 use crate::index::flush::Flush;
 use crate::log::files::{FileTable, LogFile};
 use crate::log::name::FileName;
 use crate::log::reader::Reader;
-use crate::log::segments::{self, Recipe};
 use crate::log::writer::Segment;
 use crate::log::{Location, damage};
 use crate::queue::Chore;
@@ -36,8 +37,8 @@ use std::time::{Duration, Instant};
 use tail::Tail;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-/// With room for fewer segments than this, the disk counts as nearly full.
-const ROOMY_SEGMENTS: u64 = 4;
+/// How many of the oldest files have their versions checked at a start that need not read them.
+const OLDEST_FILES_CHECKED: usize = 16;
 /// A rebuild writes out its indexes after this many segments' worth of log, to stay in flat memory.
 const REBUILD_STEP_SEGMENTS: u64 = 4;
 
@@ -63,10 +64,15 @@ impl Survey {
             Err(found) if found.witness.is_some() => found.resume,
             Err(_) => Location::NONE,
         };
-        // Versions are checked before anything changes: of each file that the start is to read, and
-        // of the oldest. To open the others would take time in proportion to the backlog.
+        // Versions are checked before anything changes. A later release can have written only files
+        // that are newer than a checkpoint of ours, and to open all others would take time in
+        // proportion to the backlog.
+        for &file in &listing.replaced {
+            Reader::sealed(disk, file)?;
+        }
         for (at, &file) in listing.files.iter().enumerate() {
-            if at == 0 || checkpoint.is_err() || file.last_segment >= resume.segment {
+            let is_replayed = checkpoint.is_err() || file.last_segment >= resume.segment;
+            if is_replayed || at < OLDEST_FILES_CHECKED {
                 Reader::sealed(disk, file)?;
             }
         }
@@ -138,7 +144,20 @@ pub fn recover(
         let (name, offset) = (FileName::segment(tail.end.segment), tail.end.offset_bytes);
         tracing::info!("dropping an unfinished, unconfirmed write from {name} at offset {offset}");
     }
-    let (segment, position) = cut(disk, &mut listing, tail.end, segment_bytes, &mut damage)?;
+    for path in listing
+        .returned
+        .iter()
+        .map(|file| Folder::Log.path(&file.to_string()))
+    {
+        tracing::warn!(
+            "{} was missing at an earlier start, so it is kept but not used",
+            path.display()
+        );
+    }
+    if let Err(unusable) = &checkpoint {
+        (listing.gaps).record(disk, &listing.files, unusable.resume.segment)?;
+    }
+    let (segment, position) = cut::cut(disk, &mut listing, tail.end, segment_bytes, &mut damage)?;
 
     let rebuilt = checkpoint.is_err() && !is_new;
     let (mut replay, resume, journal) = match checkpoint {
@@ -220,115 +239,6 @@ fn report_losses(losses: &BTreeMap<QueueId, u64>, damage: &mut Vec<Damage>) {
             queues: unnamed,
         }),
     }
-}
-
-/// Makes `end` the end of the log for good, and returns where writing goes on.
-fn cut(
-    disk: &dyn Disk,
-    listing: &mut Listing,
-    end: Location,
-    segment_bytes: u32,
-    damage: &mut Vec<Damage>,
-) -> Result<(Segment, Location)> {
-    let sync = || {
-        disk.sync_folder(Folder::Log)
-            .context("sync", Folder::Log, "")
-    };
-    // A pack's name may not be durable yet, and it must be before what it replaced can go.
-    sync()?;
-    for name in listing.replaced.iter().map(FileName::to_string) {
-        disk.remove(Folder::Log, &name)
-            .context("remove", Folder::Log, &name)?;
-    }
-    // Later segments go first, newest first: until the tear itself goes, it keeps them out.
-    let is_past = |file: &mut FileName| Location::start_of(file.first_segment) >= end;
-    while let Some(file) = listing.files.pop_if(is_past) {
-        let mut reader = Reader::sealed(disk, file)?;
-        if reader.header().is_none() && reader.length_bytes() > HEADER_BYTES {
-            let all = 0..reader.length_bytes();
-            damage.push(damage::report(disk, &mut reader, all, None));
-        }
-        drop(reader);
-        segments::recycle(disk, file.first_segment)?;
-        listing.spares.insert(file.first_segment);
-        // One at a time, because a gap among the segments means that all before it was synced.
-        sync()?;
-    }
-
-    let mut id = end.segment;
-    if end.offset_bytes > HEADER_BYTES {
-        if let Some(segment) = reopen(disk, listing, end, segment_bytes)? {
-            return Ok((segment, end));
-        }
-        id += 1;
-    }
-    let spare = listing.spares.pop_first();
-    let recipe = Recipe {
-        id,
-        salt: disk.random(),
-        length_bytes: segment_bytes,
-        spare,
-        zeroed: spare.is_none(),
-    };
-    let file = match segments::prepare(disk, recipe) {
-        // Reading needs no segment, and the writer keeps asking for this one.
-        Err(error) if error.is_disk_full() => None,
-        prepared => Some(prepared?),
-    };
-    let segment = Segment {
-        id,
-        salt: recipe.salt,
-        allocated_bytes: if file.is_some() {
-            segment_bytes.into()
-        } else {
-            0
-        },
-        file,
-    };
-    Ok((segment, Location::start_of(id)))
-}
-
-/// Erases the segment from `end` on, and goes on in it if there is space. That way a restart uses
-/// up none of the segments that are held ready for a full disk.
-fn reopen(
-    disk: &dyn Disk,
-    listing: &Listing,
-    end: Location,
-    segment_bytes: u32,
-) -> Result<Option<Segment>> {
-    if !listing.has_segment(end.segment) {
-        return Ok(None);
-    }
-    let header = Reader::sealed(disk, FileName::segment(end.segment))?.header();
-    let name = FileName::segment(end.segment).to_string();
-    let end_bytes = u64::from(end.offset_bytes);
-    let allocated_bytes = (end_bytes + BLOCK_BYTES as u64).max(segment_bytes.into());
-    (|| {
-        let file = disk.open(Folder::Log, &name, Access::Direct)?;
-        let length_bytes = file.length_bytes()?;
-        let kept_bytes = length_bytes - length_bytes % BLOCK_BYTES as u64;
-        if kept_bytes > end_bytes
-            && disk.space()?.free_bytes < ROOMY_SEGMENTS * u64::from(segment_bytes)
-        {
-            // Truncating is quicker, but blocks given up on a full disk may never come back.
-            segments::write_zeros(&*file, end_bytes..kept_bytes)?;
-        } else {
-            file.truncate(end_bytes)?;
-        }
-        file.sync()?;
-        let Some(header) = header.filter(|_| file.allocate(allocated_bytes).is_ok()) else {
-            file.truncate(end_bytes)?;
-            return file.sync().map(|()| None);
-        };
-        file.sync()?;
-        Ok(Some(Segment {
-            id: end.segment,
-            salt: header.salt,
-            file: Some(file),
-            allocated_bytes,
-        }))
-    })()
-    .context("write", Folder::Log, &name)
 }
 
 /// A catalog for a rebuild to fill.

@@ -1,6 +1,6 @@
 //! Turns the checkpoint into a catalog, if it agrees with the files that are there.
 
-use super::listing::{self, Listing};
+use super::listing::Listing;
 use crate::catalog::{Catalog, Definition};
 use crate::checkpoint::image::{self, Image, SUMMARY_ID, Summary};
 use crate::checkpoint::journal::{Contents, Journal};
@@ -154,7 +154,8 @@ fn file_table(
         }
     }
     for file in (table.all_mut().iter_mut()).filter(|file| file.usage.length_bytes == 0) {
-        file.usage.length_bytes = listing::length_bytes(disk, file.usage.name)?;
+        // It is newer than the checkpoint, so this checks its version too.
+        file.usage.length_bytes = Reader::sealed(disk, file.usage.name)?.length_bytes().into();
     }
     Ok((table, missing))
 }

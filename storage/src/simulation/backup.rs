@@ -3,8 +3,8 @@
 use super::coverage::Reached;
 use super::harness::{Harness, ROOMY_DISK_BYTES};
 use super::model::{Ending, Image};
-use crate::StoreError;
 use crate::disk::{Crash, SimDisk};
+use crate::{StoreError, inspect};
 use std::sync::Arc;
 
 /// A backup under way.
@@ -42,6 +42,11 @@ impl Harness {
         }
         tracing::debug!("restore the backup");
         backup.disk.reboot(Crash::PowerCut);
+        let report = inspect::check(&*backup.disk, |_, _| {}).expect("the copy can be read");
+        assert!(
+            self.harm.is_some() || report.is_sound(),
+            "a fresh backup is not sound: {report:?}"
+        );
         let mut restored = Self::stopped(self.rng.fork(), backup.disk, false);
         restored.model.restart(backup.image, Ending::Crashed);
         (restored.sent, restored.harm) = (self.sent.clone(), self.harm);

@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 /// What the log may take beyond twice the live bytes: the tail since the checkpoint, segments held
 /// ready and compaction's reserve. Spares are bounded by their number.
 const ALLOWANCE_SEGMENTS: u64 = 10;
-/// The segment being written and those held ready, spares, and the reserve.
-const UNCOUNTED_FILES_MAX: u64 = 10;
+/// The segment being written and those held ready, spares, the reserve and the list of gaps.
+const UNCOUNTED_FILES_MAX: u64 = 11;
 /// The most that a record adds to its payload, for each queue that it names.
 const RECORD_OVERHEAD_BYTES: u64 = 64;
 

@@ -121,15 +121,38 @@ fn newer_format_is_refused_untouched() {
         };
         Vec::from_iter(Folder::ALL.into_iter().flat_map(files))
     };
-    let (disk, _) = stopped_store();
-    for version_at in [6, 4096 + 6] {
-        flip(&disk, Folder::Index, "checkpoint", version_at);
+    let whole = stopped_store().0;
+    let log = whole.names(Folder::Log).into_iter();
+    let log = log.filter(|name| name.ends_with(".segment"));
+    let files = log.map(|name| (Folder::Log, name));
+    for (folder, name) in files.chain([(Folder::Index, "checkpoint".to_owned())]) {
+        let (disk, _) = stopped_store();
+        for version_at in [6, 4096 + 6] {
+            flip(&disk, folder, &name, version_at);
+        }
+        let before = snapshot(&disk);
+        let refusal = Store::open_on(disk.clone(), crate::rig::options()).err();
+        assert!(
+            matches!(refusal, Some(StoreError::NewerFormat { .. })),
+            "{name}: {refusal:?}"
+        );
+        assert!(snapshot(&disk) == before);
     }
-    let before = snapshot(&disk);
-    let refusal = Store::open_on(disk.clone(), crate::rig::options()).err();
+}
+
+#[test]
+fn newer_pack_deep_in_a_long_log_is_refused() {
+    let (mut rig, queue) = Rig::new(0);
+    rig.publish(queue, 0..1000);
+    rig.settle();
+    let disk = rig.close();
+    // As a later release would leave it, had it crashed before it wrote a checkpoint.
+    let pack = "0000000030-0000000031.pack";
+    let newer_header = [&b"WARREN\xFF\0"[..], &[0; 4088]].concat();
+    disk.set_contents(Folder::Log, pack, Some(newer_header.repeat(2)));
+    let refusal = Store::open_on(disk, crate::rig::options()).err();
     assert!(
-        matches!(refusal, Some(StoreError::NewerFormat { .. })),
+        matches!(&refusal, Some(StoreError::NewerFormat { path, .. }) if path.ends_with(pack)),
         "{refusal:?}"
     );
-    assert!(snapshot(&disk) == before);
 }

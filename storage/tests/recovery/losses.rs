@@ -1,10 +1,10 @@
 //! Damage wider than a byte: zeroed blocks, and log files that are cut short or gone.
 
-use crate::rig::{Rig, body, delete_indexes, options};
+use crate::rig::{Rig, body, delete_indexes, find, repair};
 use std::ops::Range;
 use std::sync::Arc;
+use warren_storage::QueueId;
 use warren_storage::disk::{Folder, SimDisk};
-use warren_storage::{QueueId, inspect};
 
 const MESSAGES: u64 = 400;
 const HEADER_BYTES: usize = 8192;
@@ -25,17 +25,6 @@ fn stopped_store(keeps: fn(u64) -> bool) -> (Arc<SimDisk>, QueueId, Vec<u64>) {
     (rig.close(), queue, kept)
 }
 
-/// The first log file that holds `text`, and where.
-fn find(disk: &SimDisk, text: &[u8]) -> Option<(String, usize)> {
-    let names = disk.names(Folder::Log).into_iter();
-    let mut names = names.filter(|name| !name.ends_with(".spare"));
-    names.find_map(|name| {
-        let bytes = disk.contents(Folder::Log, &name);
-        let at = bytes.windows(text.len()).position(|bytes| bytes == text)?;
-        Some((name, at))
-    })
-}
-
 fn zeroed(disk: &SimDisk, name: &str, range: Range<usize>) -> Option<Vec<u8>> {
     let mut bytes = disk.contents(Folder::Log, name);
     bytes[range].fill(0);
@@ -53,18 +42,6 @@ fn harm(disk: &SimDisk, name: &str, left: Option<Vec<u8>>, mut numbers: Vec<u64>
         after.contains(&label) || !before.contains(&label)
     });
     numbers
-}
-
-fn check(disk: &SimDisk) -> inspect::Report {
-    inspect::check(disk, |_, _| {}).unwrap()
-}
-
-fn repair(disk: &Arc<SimDisk>) {
-    let report = check(disk);
-    assert!(!report.is_sound());
-    inspect::repair(disk.clone(), options(), &report).unwrap();
-    let report = check(disk);
-    assert!(report.is_sound(), "{report:?}");
 }
 
 fn assert_has_definitions(rig: &Rig) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use warren_storage::disk::{Crash, Folder, SimDisk};
 use warren_storage::{
     Content, Damage, Event, Fetch, Message, NewMessage, Options, QueueId, Store, Target, Watermark,
+    inspect,
 };
 
 pub const SEGMENT_BYTES: u64 = 32 << 10;
@@ -187,4 +188,27 @@ pub fn delete_indexes(disk: &SimDisk) {
     for name in disk.names(Folder::Index) {
         disk.set_contents(Folder::Index, &name, None);
     }
+}
+
+/// The first log file that holds `text`, and where.
+pub fn find(disk: &SimDisk, text: &[u8]) -> Option<(String, usize)> {
+    let names = disk.names(Folder::Log).into_iter();
+    let mut names = names.filter(|name| !name.ends_with(".spare"));
+    names.find_map(|name| {
+        let bytes = disk.contents(Folder::Log, &name);
+        let at = bytes.windows(text.len()).position(|bytes| bytes == text)?;
+        Some((name, at))
+    })
+}
+
+pub fn check(disk: &SimDisk) -> inspect::Report {
+    inspect::check(disk, |_, _| {}).unwrap()
+}
+
+pub fn repair(disk: &Arc<SimDisk>) {
+    let report = check(disk);
+    assert!(!report.is_sound());
+    inspect::repair(disk.clone(), options(), &report).unwrap();
+    let report = check(disk);
+    assert!(report.is_sound(), "{report:?}");
 }

@@ -52,9 +52,17 @@ impl RealFile {
 
 /// Turns on direct I/O, and returns whether the file system agreed.
 pub(super) fn bypass_cache(file: &fs::File) -> bool {
+    set_direct(file, true).is_ok()
+}
+
+fn set_direct(file: &fs::File, is_direct: bool) -> io::Result<()> {
     cfg_select! {
-        target_vendor = "apple" => { rustix::fs::fcntl_nocache(file, true).is_ok() }
-        _ => { rustix::fs::fcntl_setfl(file, rustix::fs::OFlags::DIRECT).is_ok() }
+        target_vendor = "apple" => { Ok(rustix::fs::fcntl_nocache(file, is_direct)?) }
+        _ => {
+            let mut flags = rustix::fs::OFlags::empty();
+            flags.set(rustix::fs::OFlags::DIRECT, is_direct);
+            Ok(rustix::fs::fcntl_setfl(file, flags)?)
+        }
     }
 }
 
@@ -82,6 +90,14 @@ impl File for RealFile {
             }
         }
         Ok(filled_bytes)
+    }
+
+    fn read_from_device(&self, block: &mut [u8], offset_bytes: u64) -> io::Result<usize> {
+        // Opening the name again could find another file: a pack is replaced under its own name.
+        set_direct(&self.file, true)?;
+        let read = rustix::io::retry_on_intr(|| rustix::io::pread(self, &mut *block, offset_bytes));
+        set_direct(&self.file, self.is_direct)?;
+        Ok(read?)
     }
 
     fn write_at(&self, bytes: &[u8], offset_bytes: u64) -> io::Result<()> {

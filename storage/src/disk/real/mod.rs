@@ -228,6 +228,10 @@ impl Disk for RealDisk {
         self.doorbell.wait(timeout);
     }
 
+    fn pause(&self, duration: Duration) {
+        std::thread::sleep(duration);
+    }
+
     fn doorbell(&self) -> Option<BorrowedFd<'_>> {
         Some(self.doorbell.as_fd())
     }

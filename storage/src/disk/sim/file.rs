@@ -56,10 +56,14 @@ impl File for SimFile {
         let range = offset_bytes..offset_bytes.saturating_add(buffer.len() as u64);
         let mut machine = self.shared.enter();
         machine.call(Call::Read, format_args!("read #{} {range:?}", self.inode))?;
-        let bytes = machine.inode(self.inode).bytes();
-        let bytes = &bytes[clip(range, bytes.len())];
+        let inode = machine.inode(self.inode);
+        let bytes = inode.read(clip(range, inode.bytes().len()))?;
         buffer[..bytes.len()].copy_from_slice(bytes);
         Ok(bytes.len())
+    }
+
+    fn read_from_device(&self, block: &mut [u8], offset_bytes: u64) -> io::Result<usize> {
+        self.read_at(block, offset_bytes)
     }
 
     fn write_at(&self, bytes: &[u8], offset_bytes: u64) -> io::Result<()> {
@@ -162,7 +166,7 @@ impl Map for SimMap {
         let (inode, range) = (self.file.inode, clip(range, self.length_bytes));
         let mut machine = self.file.shared.enter();
         machine.call(Call::Read, format_args!("copy #{inode} {range:?}"))?;
-        copy.extend_from_slice(&machine.inode(inode).bytes()[range]);
+        copy.extend_from_slice(machine.inode(inode).read(range)?);
         Ok(())
     }
 }

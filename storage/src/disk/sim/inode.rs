@@ -3,6 +3,9 @@
 use super::machine::DiskCounts;
 use crate::disk::BLOCK_BYTES;
 use fastrand::Rng;
+use rustix::io::Errno;
+use std::collections::BTreeSet;
+use std::io;
 use std::ops::Range;
 
 const SECTOR_BYTES: usize = 512;
@@ -42,6 +45,8 @@ pub(super) struct Inode {
     unsynced: Vec<Change>,
     /// Whether a failed sync has left bytes in `visible` that will never be written.
     has_phantoms: bool,
+    /// The numbers of the blocks that cannot be read.
+    lost_blocks: BTreeSet<usize>,
     pub is_linked: bool,
     pub handles: usize,
     pub maps: usize,
@@ -61,6 +66,18 @@ impl Inode {
         &self.visible
     }
 
+    /// The bytes in `range`, which lies within the file.
+    pub fn read(&self, range: Range<usize>) -> io::Result<&[u8]> {
+        match self.lost_blocks.range(blocks_of(&range)).next() {
+            Some(_) if !range.is_empty() => Err(Errno::IO.into()),
+            _ => Ok(&self.visible[range]),
+        }
+    }
+
+    pub fn lose_block(&mut self, offset_bytes: usize) {
+        self.lost_blocks.insert(offset_bytes / BLOCK_BYTES);
+    }
+
     pub fn reserved_bytes(&self) -> u64 {
         self.visible.len().next_multiple_of(BLOCK_BYTES) as u64
     }
@@ -68,6 +85,8 @@ impl Inode {
     pub fn set_length(&mut self, length_bytes: usize) {
         if length_bytes < self.visible.len() {
             assert_eq!(self.maps, 0, "a file shrank while it was mapped");
+            self.lost_blocks
+                .retain(|block| block * BLOCK_BYTES < length_bytes);
             for change in &mut self.unsynced {
                 if let Change::Block {
                     offset_bytes,
@@ -116,6 +135,8 @@ impl Inode {
             self.set_length(range.end);
         }
         self.visible[range.clone()].copy_from_slice(bytes);
+        self.lost_blocks
+            .retain(|block| !blocks_of(&range).contains(block));
         range
     }
 
@@ -155,6 +176,10 @@ impl Inode {
         }
         self.forget_cached();
     }
+}
+
+fn blocks_of(range: &Range<usize>) -> Range<usize> {
+    range.start / BLOCK_BYTES..range.end.div_ceil(BLOCK_BYTES)
 }
 
 impl Change {

@@ -117,7 +117,7 @@ impl SimDisk {
         self.shared.machine().counts
     }
 
-    /// A folder's names, sorted. This and the next three are an operator's tools, and never fail.
+    /// A folder's names, sorted. This and the next four are an operator's tools, and never fail.
     pub fn names(&self, folder: Folder) -> Vec<String> {
         self.shared.machine().folder(folder).names()
     }
@@ -136,6 +136,14 @@ impl SimDisk {
         let mut machine = self.shared.machine();
         let inode = machine.folder(folder).find(name);
         look(inode.map_or(&[], |inode| machine.inode(inode).bytes()))
+    }
+
+    /// Makes every read of the block at `offset_bytes` fail, until it is written or cut off.
+    pub fn lose_block(&self, folder: Folder, name: &str, offset_bytes: u64) {
+        let mut machine = self.shared.machine();
+        if let Some(inode) = machine.folder(folder).find(name) {
+            machine.inode(inode).lose_block(offset_bytes as usize);
+        }
     }
 
     /// Durably creates or replaces a file, or removes it if `bytes` is `None`.
@@ -217,6 +225,8 @@ impl Disk for SimDisk {
     fn wait(&self, _timeout: Duration) {
         self.shared.wait();
     }
+
+    fn pause(&self, _duration: Duration) {}
 
     fn doorbell(&self) -> Option<BorrowedFd<'_>> {
         None
