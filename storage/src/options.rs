@@ -38,6 +38,8 @@ pub struct Options {
     pub index_page_entries_max: u32,
     /// The most pages in an index file.
     pub index_file_pages_max: u32,
+    /// How many queues one commit visits for each kind of upkeep, so that it stays short.
+    pub step_queues_max: usize,
     /// The memory that all queues share for cached messages.
     pub cache_bytes: u64,
     /// The memory use that raises the memory alarm.
@@ -56,6 +58,7 @@ impl Default for Options {
             segment_bytes: None,
             index_page_entries_max: 1024,
             index_file_pages_max: 1024,
+            step_queues_max: 1024,
             cache_bytes: 32 << 20,
             memory_high_watermark: Watermark::Relative(0.4),
             memory_paging_ratio: 0.5,
@@ -90,6 +93,7 @@ impl Options {
             "index_file_pages_max",
             "1 or more",
         )?;
+        require(self.step_queues_max >= 1, "step_queues_max", "1 or more")?;
         require(
             self.memory_paging_ratio >= 0.0,
             "memory_paging_ratio",

@@ -12,6 +12,7 @@ use crate::log::control::Control;
 use crate::{LaneId, QueueId};
 use lane::Lane;
 use std::borrow::Cow;
+use std::collections::VecDeque;
 
 /// How much of a queue is kept in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,14 +41,14 @@ pub enum Chore {
 }
 
 #[derive(Default)]
-pub struct Chores([Vec<QueueId>; 5]);
+pub struct Chores([VecDeque<QueueId>; 5]);
 
 impl Chores {
     #[inline]
     pub fn add(&mut self, chore: Chore, queue: &mut Queue) {
         if queue.chores & 1 << chore as u8 == 0 {
             queue.chores |= 1 << chore as u8;
-            self.0[chore as usize].push(queue.id);
+            self.0[chore as usize].push_back(queue.id);
         }
     }
 
@@ -66,12 +67,17 @@ impl Chores {
     /// Takes a queue off the list. It is listed again only after [`Queue::start`].
     #[inline]
     pub fn pop(&mut self, chore: Chore) -> Option<QueueId> {
-        self.0[chore as usize].pop()
+        self.0[chore as usize].pop_back()
     }
 
-    /// Takes the whole list, on the same terms.
-    pub fn take(&mut self, chore: Chore) -> Vec<QueueId> {
-        std::mem::take(&mut self.0[chore as usize])
+    pub fn count(&self, chore: Chore) -> usize {
+        self.0[chore as usize].len()
+    }
+
+    /// Takes up to `count` of those that have waited longest, on the same terms.
+    pub fn take_oldest(&mut self, chore: Chore, count: usize) -> Vec<QueueId> {
+        let list = &mut self.0[chore as usize];
+        list.drain(..count.min(list.len())).collect()
     }
 }
 

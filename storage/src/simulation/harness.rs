@@ -397,7 +397,8 @@ impl Harness {
     pub fn run_dry(&mut self) -> bool {
         for _ in 0..ROUNDS_MAX {
             self.commit(Duration::ZERO);
-            if self.is_down() || !self.step() {
+            let is_due = self.store().deadline() <= Some(self.now);
+            if self.is_down() || !(self.step() || is_due) {
                 return !self.is_down();
             }
         }
@@ -485,7 +486,7 @@ pub fn pick<'a, T: Copy + 'a>(
 pub fn choose_options(rng: &mut Rng, is_small: bool) -> Options {
     // A block for every few entries would fill a small disk with indexes.
     let least = if is_small { 2 } else { 0 };
-    Options {
+    let options = Options {
         segment_bytes: Some(
             SEGMENT_BYTES as u32
                 * [1, 1, 1, 1, 1, 2, 2, 4][rng.usize(..if is_small { 7 } else { 8 })],
@@ -497,5 +498,10 @@ pub fn choose_options(rng: &mut Rng, is_small: bool) -> Options {
         memory_paging_ratio: 0.5,
         disk_free_limit: Watermark::Absolute(8 * SEGMENT_BYTES),
         memory_gauge: || MEMORY_BYTES.get(),
+        ..Options::default()
+    };
+    Options {
+        step_queues_max: options.index_file_pages_max.div_ceil(4) as usize,
+        ..options
     }
 }

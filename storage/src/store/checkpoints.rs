@@ -2,7 +2,7 @@
 //!
 //! The order is what makes it safe:
 //!
-//! 1. *Capture*, at the end of a batch. Restate in the log whatever has changed since its anchor,
+//! 1. *Capture*, up to the end of a batch. Restate in the log whatever has changed since its anchor,
 //!    and note which files are dead or sparse.
 //! 2. Wait until the log is synced that far. From then on a rebuild needs nothing in the dead files.
 //! 3. Write and sync the index pages, and only then the increment that names them.
@@ -12,20 +12,16 @@
 //! an old checkpoint no longer fits the log, and rebuilds.
 
 use super::Store;
-use super::compaction::Round;
+use super::capture::{Capture, Plan};
 use super::reindex::Destination;
-use crate::checkpoint::image::{Image, Increment, LaneImage, SUMMARY_ID, Summary};
+use crate::Ticket;
 use crate::checkpoint::journal::Journal;
 use crate::disk::{Disk, Folder, Worker};
 use crate::error::Result;
 use crate::index::file::IndexFile;
 use crate::index::flush::Flush;
 use crate::log::Extent;
-use crate::log::files::Pin;
-use crate::log::writer::Writer;
-use crate::queue::{Chore, Queue};
-use crate::{QueueId, Ticket};
-use std::borrow::Cow;
+use crate::queue::Chore;
 use std::time::Duration;
 
 /// A checkpoint is due after this many segments' worth of log.
@@ -49,18 +45,10 @@ pub(super) fn replay_cost(extent: Extent, holders: u32) -> u64 {
 
 enum Phase {
     Idle,
+    Capturing(Box<Capture>),
     AwaitingLog(Ticket, Box<Plan>),
     /// The worker has a checkpoint, or an index file to rebuild.
     Working,
-}
-
-#[derive(Default)]
-struct Plan {
-    increment: Increment,
-    flushes: Vec<Flush>,
-    dead_indexes: Vec<IndexFile>,
-    dead_files: Vec<Pin>,
-    round: Option<Round>,
 }
 
 pub struct Checkpoints {
@@ -126,7 +114,15 @@ impl Store {
     }
 
     pub(super) fn checkpoint_deadline(&self) -> Option<Duration> {
-        (self.checkpoints.due).filter(|_| !self.checkpoints.is_running() && !self.awaits_space())
+        match self.checkpoints.phase {
+            Phase::Idle => self.checkpoints.due.filter(|_| !self.awaits_space()),
+            Phase::Capturing(_) => Some(self.now),
+            Phase::AwaitingLog(..) | Phase::Working => None,
+        }
+    }
+
+    pub(super) fn is_capturing(&self) -> bool {
+        matches!(self.checkpoints.phase, Phase::Capturing(_))
     }
 
     pub(super) fn checkpoint_is_pending(&self) -> bool {
@@ -145,7 +141,7 @@ impl Store {
         let is_idle = |store: &Self| !store.checkpoints.is_running();
         self.checkpoints.closing = true;
         self.block_until(is_idle)?;
-        self.capture();
+        self.checkpoints.phase = Phase::Capturing(Box::default());
         self.block_until(is_idle)
     }
 
@@ -162,8 +158,14 @@ impl Store {
             if self.start_reindexing(Destination::File) {
                 self.checkpoints.phase = Phase::Working;
             } else if (is_due || self.must_reclaim()) && !self.awaits_space() {
-                self.capture();
+                self.checkpoints.phase = Phase::Capturing(Box::default());
             }
+        }
+        if self.is_capturing()
+            && let Phase::Capturing(capture) =
+                std::mem::replace(&mut self.checkpoints.phase, Phase::Working)
+        {
+            self.advance_capture(capture);
         }
         if matches!(self.checkpoints.phase, Phase::AwaitingLog(..)) && self.supply.is_starved() {
             // The checkpoint may wait for as long as the disk is full, and a consumer must not.
@@ -189,94 +191,23 @@ impl Store {
         self.checkpoints.phase = Phase::Idle;
     }
 
-    fn capture(&mut self) {
-        self.log_removals();
-        let changed = self.catalog.chores.take(Chore::Checkpoint);
-        for &id in &changed {
-            if self
-                .catalog
-                .queues
-                .get(&id)
-                .is_some_and(|queue| queue.needs_restating)
-            {
-                self.restate(id, Writer::append_control);
-            }
+    /// Takes one step of the capture, and after the last one starts to wait for the log.
+    fn advance_capture(&mut self, mut capture: Box<Capture>) {
+        if !self.capture_step(&mut capture) {
+            self.checkpoints.phase = Phase::Capturing(capture);
+            return;
         }
-        if self.catalog.roster_needs_restating {
-            self.restate_roster();
-        }
-        self.end_batch();
-        let (resume, resume_salt) = self.writer.position();
-
-        let mut plan = Box::new(Plan::default());
-        plan.dead_indexes = self.reindexing.take_replaced();
-        changed
-            .into_iter()
-            .for_each(|id| self.capture_queue(id, &mut plan));
-        let catalog = &mut self.catalog;
-        for id in std::mem::take(&mut catalog.changed_definitions) {
-            let image = catalog
-                .definitions
-                .get(&id)
-                .map(|definition| Image::Definition {
-                    bytes: Cow::Borrowed(&definition.bytes),
-                    anchor: definition.anchor,
-                });
-            plan.increment.add(id.0, image.as_ref());
-        }
-        catalog.files.extend_to(resume.segment);
-        plan.dead_files = catalog.files.take_dead(resume.segment);
-        let summary = Summary {
-            resume,
-            resume_salt,
-            roster: catalog.roster.clone(),
-            roster_anchor: catalog.roster_anchor,
-            next_index_number: catalog.next_index_number,
-            files: catalog.files.all().iter().map(|file| file.usage).collect(),
-        };
-        plan.increment.add(SUMMARY_ID, Some(&summary));
-        if !self.checkpoints.closing {
-            plan.round = self.plan_compaction(resume.segment);
-        }
-
-        let cost_bytes =
-            plan.increment.parts.len() as u64 + INDEX_FILE_COST_BYTES * plan.flushes.len() as u64;
+        let plan = self.end_capture(*capture, !self.checkpoints.closing);
+        let increment_bytes = plan.increment.parts.len() as u64;
+        let cost_bytes = increment_bytes + INDEX_FILE_COST_BYTES * plan.flushes.len() as u64;
         let state = &mut self.checkpoints;
         state.interval_bytes =
             (INTERVAL_SEGMENTS * self.segment_bytes).max(LOG_PER_CHECKPOINT * cost_bytes);
-        state.delay = DELAY_MIN.max(Duration::from_micros(plan.increment.parts.len() as u64));
+        state.delay = DELAY_MIN.max(Duration::from_micros(increment_bytes));
         (state.tail_bytes, state.freed_bytes, state.due) = (0, 0, None);
-        (state.requested, state.stale, state.segment) = (false, false, resume.segment);
-        state.phase = Phase::AwaitingLog(self.writer.issued(), plan);
-    }
-
-    fn capture_queue(&mut self, id: QueueId, plan: &mut Plan) {
-        let catalog = &mut self.catalog;
-        let Some(queue) = catalog.queues.get_mut(&id) else {
-            return;
-        };
-        queue.start(Chore::Checkpoint);
-        let first_flush = plan.flushes.len();
-        for lane in &mut queue.lanes {
-            let at = (id, lane.id);
-            lane.note_oldest();
-            lane.prune_deadlines();
-            let (index, held) = lane.index_and_held();
-            plan.dead_indexes.extend(index.take_dead_files(held));
-            self.reindexing.consider(at, index, held);
-            index.thin(held, catalog.page_entries_max);
-            let next_number = &mut catalog.next_index_number;
-            plan.flushes
-                .extend(Flush::plan(at, index, catalog.file_pages_max, next_number));
-        }
-        let is_gone = queue.deleted && queue.lanes.iter().all(|lane| lane.unreleased.is_empty());
-        if queue.durable {
-            let image = (!is_gone).then(|| image_of(queue, &plan.flushes[first_flush..]));
-            plan.increment.add(id.0, image.as_ref());
-        }
-        if is_gone {
-            catalog.queues.remove(&id);
-        }
+        (state.requested, state.stale) = (false, false);
+        state.segment = self.writer.position().0.segment;
+        state.phase = Phase::AwaitingLog(self.writer.issued(), Box::new(plan));
     }
 
     fn checkpoint_written(&mut self, plan: Plan, outcome: Outcome) {
@@ -324,28 +255,4 @@ fn write(disk: &dyn Disk, plan: &Plan, journal: Option<Journal>, slack_bytes: u6
         }
     }
     outcome
-}
-
-/// A queue as it will be once `flushes` are written.
-fn image_of<'a>(queue: &'a Queue, flushes: &[Flush]) -> Image<'a> {
-    let lanes = queue.durable_lanes().map(|lane| {
-        let mut files = lane.index.files.clone();
-        for flush in flushes.iter().filter(|flush| flush.lane == lane.id) {
-            flush.apply_to_files(&mut files);
-        }
-        LaneImage {
-            state: lane.state(),
-            unreleased: Cow::Borrowed(&lane.unreleased),
-            deadlines: lane.deadlines.as_ref().map(|deadlines| deadlines.image()),
-            oldest: lane.oldest,
-            files,
-            open_page: lane.index.tail.last().map(Cow::Borrowed),
-        }
-    });
-    Image::Queue {
-        metadata: Cow::Borrowed(&queue.metadata),
-        anchor: queue.anchor,
-        deleted: queue.deleted,
-        lanes: lanes.collect(),
-    }
 }

@@ -52,6 +52,7 @@ impl Store {
             disk,
             catalog: recovered.catalog,
             segment_bytes: segment_bytes.into(),
+            step_queues_max: options.step_queues_max,
             opened_at: recovered.position,
             now: Duration::ZERO,
             removals_due: None,
@@ -137,6 +138,9 @@ impl Store {
             }
             if let Some(failure) = &self.failure {
                 return Err(StoreError::Failed(failure.clone()));
+            }
+            if self.is_capturing() {
+                continue;
             }
             if !self.background.is_idle() || self.writer.has_write_in_flight() {
                 self.wait(Duration::from_secs(1));

@@ -5,6 +5,7 @@ mod append;
 mod background;
 mod backup;
 mod browse;
+mod capture;
 mod checkpoints;
 mod compaction;
 mod consume;
@@ -51,6 +52,7 @@ pub struct Store {
     catalog: Catalog,
     writer: Writer,
     segment_bytes: u64,
+    step_queues_max: usize,
     /// Transient messages before this belong to an earlier run.
     opened_at: Location,
     /// The time of the last commit.
@@ -133,6 +135,7 @@ impl Store {
             self.removals_due.filter(|_| self.is_ready_for_batch()),
             self.vouch_due,
             self.checkpoint_deadline(),
+            self.has_claims_to_release().then_some(self.now),
             self.supply.deadline(),
         ];
         (writing.into_iter().filter(|_| self.failure.is_none()))

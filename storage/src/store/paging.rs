@@ -29,6 +29,8 @@ pub struct Budget {
     /// What may be used now: less under a low watermark, and nothing past the paging ratio.
     allowed_bytes: u64,
     due: Duration,
+    /// How many queues the present sweep has yet to look at.
+    unswept: usize,
 }
 
 impl Budget {
@@ -38,6 +40,7 @@ impl Budget {
             bytes_max,
             allowed_bytes: bytes_max,
             due: Duration::ZERO,
+            unswept: 0,
         }
     }
 
@@ -121,10 +124,10 @@ impl Store {
     }
 
     pub(super) fn sweep_deadline(&self) -> Option<Duration> {
-        self.catalog
-            .chores
-            .has(Chore::Sweep)
-            .then_some(self.paging.due)
+        match self.paging.unswept {
+            0 => (self.catalog.chores.has(Chore::Sweep)).then_some(self.paging.due),
+            _ => Some(self.now),
+        }
     }
 
     /// Has every queue that caches anything looked at again.
@@ -140,12 +143,14 @@ impl Store {
     }
 
     pub(super) fn sweep_if_due(&mut self) {
-        if self.now < self.paging.due {
-            return;
+        if self.paging.due <= self.now {
+            self.paging.due = self.now + SWEEP_INTERVAL;
+            self.measure_memory();
+            self.paging.unswept = self.catalog.chores.count(Chore::Sweep);
         }
-        self.paging.due = self.now + SWEEP_INTERVAL;
-        self.measure_memory();
-        for id in self.catalog.chores.take(Chore::Sweep) {
+        let count = self.paging.unswept.min(self.step_queues_max);
+        self.paging.unswept -= count;
+        for id in self.catalog.chores.take_oldest(Chore::Sweep, count) {
             self.sweep(id);
         }
     }

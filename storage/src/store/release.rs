@@ -32,11 +32,19 @@ impl Sums {
 
 impl Store {
     pub(super) fn release_claims(&mut self) {
-        while !self.releases.running
-            && let Some(id) = self.catalog.chores.pop(Chore::Release)
-        {
-            self.release_some(id);
+        for _ in 0..self.step_queues_max {
+            if !self.releases.running
+                && let Some(id) = self.catalog.chores.pop(Chore::Release)
+            {
+                self.release_some(id);
+            } else {
+                return;
+            }
         }
+    }
+
+    pub(super) fn has_claims_to_release(&self) -> bool {
+        !self.releases.running && self.catalog.chores.has(Chore::Release)
     }
 
     fn release_some(&mut self, id: QueueId) {

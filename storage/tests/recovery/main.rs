@@ -10,3 +10,4 @@ mod leftovers;
 mod losses;
 mod model;
 mod rig;
+mod steps;
