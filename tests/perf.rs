@@ -42,6 +42,15 @@ fn assert_fails(broker: &Broker, flags: &str, status: i32, reason: &str) {
 }
 
 #[test]
+fn stream_of_small_writes_is_confirmed_to_its_very_end() {
+    let (broker, _) = start();
+    for count in [1003, 2011, 3037] {
+        let flags = format!("-u q -y 0 -f persistent -c 100 --write-batch 1 -C {count}");
+        assert_eq!(perf(&broker, &flags)["confirmed"]["messages"], count);
+    }
+}
+
+#[test]
 fn every_way_of_consuming_takes_exactly_what_was_published() -> Outcome {
     let (broker, channel) = start();
     for (producing, consuming) in [

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use warren_storage::Ticket;
 
 use crate::broker::{Broker, Clock, Waiter};
-use crate::channel::ChannelId;
+use crate::channel::{ChannelId, Pace};
 use crate::operator::Introduction;
 use crate::output::{Outgoing, Output};
 use crate::queue::{QueueKey, Room, Stalled};
@@ -68,6 +68,8 @@ pub(crate) struct Connection {
     pub stalled: Stalled,
     /// The broker's count of publishes when this connection last added to it.
     pub last_publish: u64,
+    /// How it last published for a confirm, and the sync that ends that.
+    pub pace: (Pace, Ticket),
 }
 
 impl Broker {
@@ -87,13 +89,14 @@ impl Broker {
             acknowledging: FxHashSet::default(),
             stalled: Stalled::default(),
             last_publish: 0,
+            pace: (Pace::Ordinary, Ticket::NONE),
         })
     }
 
     /// Starts a turn. Operations up to [`Self::end_turn`] all happen at the time given.
     pub fn begin_turn(&mut self, id: ConnectionId, clock: Clock) {
         self.clock = clock;
-        self.admission.turn_copies = 0;
+        self.admission.begin_turn(self.counters.published);
         let connection = &mut self.connections[id];
         // The task is running, and will see its own output without being woken.
         connection.bell.has_rung = true;
@@ -107,8 +110,14 @@ impl Broker {
     /// Returns whether the connection should take another turn as soon as it has sent `outgoing`.
     /// If not, it will be woken.
     pub fn end_turn(&mut self, id: ConnectionId, outgoing: &mut Outgoing) -> bool {
+        if let Some(pace) = self.measure_pace() {
+            self.connections[id].pace = pace;
+        }
+        // Tasks run in the order of their bells. Deliveries usually go before the write to the log.
+        if self.pace(id) == Pace::LockStep {
+            self.pump_bell.ring();
+        }
         self.flush();
-        // After the consumers' bells, so that deliveries do not wait for the write to the log.
         self.pump_bell.ring();
         if outgoing.has_remaining() {
             return true;
@@ -131,6 +140,14 @@ impl Broker {
     /// Whether anything written for the connection has yet to be handed over.
     pub fn has_output(&self, id: ConnectionId) -> bool {
         self.connections[id].output.waiting_bytes() > 0
+    }
+
+    /// How the connection published the messages that still wait for their confirms.
+    pub fn pace(&self, id: ConnectionId) -> Pace {
+        match self.connections[id].pace {
+            (pace, ticket) if ticket > self.store.durable() => pace,
+            _ => Pace::Ordinary,
+        }
     }
 
     /// Whether the connection has consumers, or deliveries to settle.

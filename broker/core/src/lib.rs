@@ -33,7 +33,7 @@ mod span;
 mod statistics;
 
 pub use broker::{Broker, Clock, Counters, Limits, Stop};
-pub use channel::{ChannelId, ChannelView, Outcome};
+pub use channel::{ChannelId, ChannelView, Outcome, Pace};
 pub use connection::ConnectionId;
 pub use definitions::{
     BindingDefinition, BindingEnds, Census, Command, DestinationName, ExchangeDefinition,

@@ -50,6 +50,31 @@ impl Stream {
             Self::Memory(_) => None,
         }
     }
+
+    /// Keeps the socket from waking its reader until `bytes` have arrived, or it is closed.
+    ///
+    /// When this is lowered, Linux wakes the reader for what is already there. Other systems may
+    /// not, so on those a reader is always woken.
+    pub fn wake_reader_at(&self, bytes: usize) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Some(socket) = self.socket() {
+            nix::sys::socket::setsockopt(socket, low_water::ReceiveLowWater, &bytes)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod low_water {
+    use nix::{libc, setsockopt_impl, sockopt_impl};
+
+    sockopt_impl!(
+        ReceiveLowWater,
+        SetOnly,
+        libc::SOL_SOCKET,
+        libc::SO_RCVLOWAT,
+        usize
+    );
 }
 
 macro_rules! forward {

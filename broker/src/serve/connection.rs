@@ -15,13 +15,16 @@ use warren_amqp::{Connection, Peer, Status};
 use warren_core::{Login, Outgoing};
 use warren_net::Stream;
 
-use super::node::{Node, Timer};
+use super::node::{Node, Timer, give_way};
 
 /// The most that a connection reads before the others get a turn.
 const READ_BYTES_MAX: usize = 256 << 10;
 /// How many batches it may write meanwhile. More than one, so that consumers outpace publishers.
 const WRITE_BATCHES_MAX: usize = 4;
 const WRITE_SLICES_MAX: usize = 256;
+/// How much of a stream of small writes may gather before it wakes the broker. Each wake-up would
+/// cost the client more than the write did.
+const GATHERED_BYTES: usize = 32 << 10;
 /// How long a finished connection waits for the client to close its side.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -56,7 +59,9 @@ pub async fn serve(node: Arc<Node>, stream: Stream, peer: warren_net::Peer, logi
         outgoing: Outgoing::default(),
         timer: node.timer(),
         had_credit: true,
+        now: Duration::ZERO,
         transport_timeout: None,
+        is_gathering: false,
     };
     if let Some(login) = login {
         link.connection.vouch(login);
@@ -64,8 +69,7 @@ pub async fn serve(node: Arc<Node>, stream: Stream, peer: warren_net::Peer, logi
 
     let ended = loop {
         match poll_fn(|context| link.poll_round(context)).await {
-            // This waits for the sockets to be polled, which merely waking the task would not.
-            Ok(ControlFlow::Continue(())) => tokio::task::yield_now().await,
+            Ok(ControlFlow::Continue(())) => give_way().await,
             ended => break ended,
         }
     };
@@ -94,7 +98,10 @@ struct Link<'a> {
     timer: Timer,
     /// As of the last turn. If there was none, the broker will wake the task when there is.
     had_credit: bool,
+    /// The time of the last turn.
+    now: Duration,
     transport_timeout: Option<Duration>,
+    is_gathering: bool,
 }
 
 impl Link<'_> {
@@ -104,11 +111,12 @@ impl Link<'_> {
             // Whether this finishes is seen below.
             let _ = self.poll_send(context)?;
         }
-        let (is_awaiting_input, mut again) = READ_BUFFER.with_borrow_mut(|buffer| {
+        let (is_awaiting_input, read_bytes, mut again) = READ_BUFFER.with_borrow_mut(|buffer| {
             let mut input = ReadBuf::new(buffer);
             let is_awaiting_input = self.connection.wants_input(self.node.has_credit())
                 && self.read(context, &mut input)?;
-            io::Result::Ok((is_awaiting_input, self.turn(input.filled())))
+            let input = input.filled();
+            io::Result::Ok((is_awaiting_input, input.len(), self.turn(input)))
         })?;
 
         let mut is_sent = self.poll_send(context)?.is_ready();
@@ -126,9 +134,12 @@ impl Link<'_> {
             ended => return Poll::Ready(Ok(ControlFlow::Break(ended))),
         }
         self.apply_transport_timeout()?;
+        self.apply_gathering(read_bytes)?;
         if (again && is_sent)
             || (self.connection.wants_input(self.had_credit) && !is_awaiting_input)
-            || self.timer.poll(context, self.connection.deadline())
+            || self
+                .timer
+                .poll(context, self.connection.deadline(), self.now)
         {
             return Poll::Ready(Ok(ControlFlow::Continue(())));
         }
@@ -140,7 +151,7 @@ impl Link<'_> {
             let again = self
                 .connection
                 .turn(broker, clock, input, &mut self.outgoing);
-            self.had_credit = broker.has_credit();
+            (self.had_credit, self.now) = (broker.has_credit(), clock.monotonic);
             again
         })
     }
@@ -186,6 +197,14 @@ impl Link<'_> {
             }
         }
         stream.poll_flush(context)
+    }
+
+    fn apply_gathering(&mut self, read_bytes: usize) -> io::Result<()> {
+        let gathers = self.connection.lets_input_gather() && read_bytes < GATHERED_BYTES;
+        if std::mem::replace(&mut self.is_gathering, gathers) != gathers {
+            (self.stream).wake_reader_at(if gathers { GATHERED_BYTES } else { 1 })?;
+        }
+        Ok(())
     }
 
     /// Has the kernel give up on a peer that does not acknowledge the broker's heartbeats.

@@ -103,6 +103,15 @@ impl Host for Node {
     }
 }
 
+/// Waits until the runtime has polled its sockets, and the tasks that they woke have had a turn.
+///
+/// A plain yield ends as soon as anything wakes the task. A publisher and the pump wake each other,
+/// and would keep the runtime from its sockets for dozens of turns.
+pub async fn give_way() {
+    // This fails only when the runtime stops, and the caller with it.
+    let _ = tokio::spawn(tokio::task::yield_now()).await;
+}
+
 /// Wakes a task at a time on the broker's clock.
 pub struct Timer {
     origin: Instant,
@@ -111,7 +120,16 @@ pub struct Timer {
 
 impl Timer {
     /// Has the task woken at `deadline` or sooner. Returns whether that time has come.
-    pub fn poll(&mut self, context: &mut Context<'_>, deadline: Option<Duration>) -> bool {
+    pub fn poll(
+        &mut self,
+        context: &mut Context<'_>,
+        deadline: Option<Duration>,
+        now: Duration,
+    ) -> bool {
+        // The runtime's timers would round this up to the next millisecond.
+        if deadline.is_some_and(|deadline| deadline <= now) {
+            return true;
+        }
         let Some(deadline) = deadline.map(|deadline| (self.origin + deadline).into()) else {
             return false;
         };
@@ -120,5 +138,36 @@ impl Timer {
             self.sleep.as_mut().reset(deadline);
         }
         self.sleep.as_mut().poll(context).is_ready()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn giving_way_lets_a_socket_in_however_often_the_task_is_woken() {
+        let (near, mut far) = UnixStream::pair().unwrap();
+        near.set_nonblocking(true).unwrap();
+        let near = tokio::net::UnixStream::from_std(near).unwrap();
+        let reader = tokio::spawn(async move { near.readable().await });
+        far.write_all(b"x").unwrap();
+
+        let busy = tokio::spawn(async move {
+            for _ in 0..2 {
+                let mut giving_way = std::pin::pin!(give_way());
+                std::future::poll_fn(|context| {
+                    let outcome = giving_way.as_mut().poll(context);
+                    context.waker().wake_by_ref();
+                    outcome
+                })
+                .await;
+            }
+            reader.is_finished()
+        });
+        assert!(busy.await.unwrap());
     }
 }

@@ -8,7 +8,7 @@ use std::task::Poll;
 use tokio::net::unix::pipe::Receiver;
 use warren_core::Stop;
 
-use super::node::Node;
+use super::node::{Node, give_way};
 
 /// Runs until the store fails.
 pub async fn run(node: Arc<Node>) -> io::Result<()> {
@@ -37,8 +37,7 @@ pub async fn run(node: Arc<Node>) -> io::Result<()> {
                     matches!(broker.stop(), Some(Stop::Failure(_))),
                 )
             });
-            let is_due = deadline.is_some_and(|deadline| deadline <= now);
-            if has_failed || is_due || timer.poll(context, deadline) {
+            if has_failed || timer.poll(context, deadline, now) {
                 return Poll::Ready(io::Result::Ok(has_failed));
             }
             Poll::Pending
@@ -46,6 +45,6 @@ pub async fn run(node: Arc<Node>) -> io::Result<()> {
         if has_failed.await? {
             return Ok(());
         }
-        tokio::task::yield_now().await;
+        give_way().await;
     }
 }

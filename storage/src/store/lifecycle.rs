@@ -57,6 +57,7 @@ impl Store {
             now: Duration::ZERO,
             removals_due: None,
             vouch_due: None,
+            lagging_from_bytes: None,
             failure: None,
             events: VecDeque::new(),
             reported: Ticket::NONE,

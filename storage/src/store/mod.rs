@@ -60,6 +60,8 @@ pub struct Store {
 
     removals_due: Option<Duration>,
     vouch_due: Option<Duration>,
+    /// The count of appended bytes when checkpoints or compaction began to lag.
+    lagging_from_bytes: Option<u64>,
     failure: Option<Arc<StoreError>>,
     events: VecDeque<Event>,
     reported: Ticket,
@@ -116,6 +118,8 @@ impl Store {
             self.supply_segments();
             self.advance_backup();
         }
+        let from_bytes = (self.lagging_from_bytes).unwrap_or(self.counters.appended_bytes);
+        self.lagging_from_bytes = self.is_lagging().then_some(from_bytes);
     }
 
     /// The next thing that the caller should know.
@@ -153,10 +157,21 @@ impl Store {
     /// An append without credit succeeds, but the caller then bounds the memory it takes.
     #[inline]
     pub fn has_credit(&self) -> bool {
+        self.writer.has_credit() && !self.is_lagging() && self.failure.is_none()
+    }
+
+    /// Whether publishers that add little may go on. While checkpoints or compaction lag, they
+    /// share a segment's worth of log, so that they need not wait for what others have caused.
+    pub fn has_spare_credit(&self) -> bool {
+        let is_spent = |from| self.counters.appended_bytes - from >= self.segment_bytes;
         self.writer.has_credit()
-            && !self.checkpoints.is_lagging()
-            && !self.compaction.lagging
+            && !self.lagging_from_bytes.is_some_and(is_spent)
             && self.failure.is_none()
+    }
+
+    #[inline]
+    fn is_lagging(&self) -> bool {
+        self.checkpoints.is_lagging() || self.compaction.lagging
     }
 
     /// Why the log can no longer be written. Opening the store again recovers it.

@@ -17,7 +17,7 @@ use amq_protocol::protocol::{AMQPClass, connection};
 use bytes::Buf;
 use rustc_hash::FxHashMap;
 use warren_config::Config;
-use warren_core::{Broker, Clock, ConnectionId, Login, Outgoing, Session, Stop};
+use warren_core::{Broker, Clock, ConnectionId, Login, Outgoing, Pace, Session, Stop};
 
 use crate::exception::{Code, Exception};
 use crate::wire::MethodId;
@@ -34,6 +34,10 @@ use publish::BodyFrame;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the answer to a close is put off, for a client that needs it to be.
 const CLOSE_OK_DELAY: Duration = Duration::from_millis(2);
+/// The longest that a streaming publisher's input is left to gather, however slow the sync.
+const GATHERING_MAX: Duration = Duration::from_millis(10);
+/// A connection whose reads are shorter than this publishes little.
+const LIGHT_INPUT_BYTES_MAX: usize = 16 << 10;
 
 /// The other end of a connection.
 #[derive(Clone, Debug)]
@@ -97,12 +101,16 @@ pub struct Connection {
     is_paused: bool,
     /// Whether that is because a turn was spent before the input was.
     is_yielding: bool,
-    /// When it then goes on. A timer lets every other task and socket go first.
+    /// When it then goes on, which is as soon as the others have had a turn.
     resume_at: Option<Duration>,
+    gathers_until: Option<Duration>,
     body_frame: Option<BodyFrame>,
     held: Held,
     /// Whether the last input had any part of a publish.
     is_publishing: bool,
+    /// Whether that input was short, and whether the last turn left spare credit for such input.
+    is_light: bool,
+    has_spare_credit: bool,
     /// Where the envelope of each message is put together.
     envelope: Vec<u8>,
 }
@@ -134,9 +142,12 @@ impl Connection {
             is_paused: false,
             is_yielding: false,
             resume_at: None,
+            gathers_until: None,
             body_frame: None,
             held: Held::default(),
             is_publishing: false,
+            is_light: false,
+            has_spare_credit: false,
             envelope: Vec::new(),
             config,
         }
@@ -192,10 +203,19 @@ impl Connection {
 
         let is_idle = !outgoing.has_remaining();
         let mut again = broker.end_turn(self.id, outgoing);
+        if !input.is_empty() {
+            self.is_light = input.len() < LIGHT_INPUT_BYTES_MAX;
+        }
+        self.has_spare_credit = self.is_light && broker.has_spare_credit();
         if self.awaits_admission(broker.has_credit()) {
             broker.await_admission(self.id);
         }
         self.resume_at = (self.is_yielding && self.may_resume(broker)).then_some(self.now);
+        // Acks are never left waiting.
+        let gathers = broker.pace(self.id) == Pace::Streaming && !broker.is_consuming(self.id);
+        let renewed = (!input.is_empty()).then(|| self.now + GATHERING_MAX);
+        self.gathers_until =
+            (renewed.or(self.gathers_until)).filter(|&until| gathers && self.now < until);
         // What has just been handed over may be what the input was waiting for.
         again |= self.is_paused && is_idle && outgoing.has_remaining();
         // Around the broker's output, which may be held for a sync.
@@ -219,8 +239,13 @@ impl Connection {
         } else if self.held.is_in_force() {
             !self.is_saturated()
         } else {
-            has_credit || !self.is_publishing
+            has_credit || self.has_spare_credit || !self.is_publishing
         }
+    }
+
+    /// Whether a little more input can wait for the next turn, which a confirm will soon bring.
+    pub fn lets_input_gather(&self) -> bool {
+        self.gathers_until.is_some()
     }
 
     /// While an alarm keeps the connection from being read, its heartbeats cannot be seen. This is
@@ -229,12 +254,13 @@ impl Connection {
         self.heartbeat.timeout().filter(|_| self.is_saturated())
     }
 
-    /// When to take a turn even if nothing happens. It does not move with traffic.
+    /// When to take a turn even if nothing happens.
     pub fn deadline(&self) -> Option<Duration> {
         let deadlines = [
             self.time_limit,
             self.close_ok_at,
             self.resume_at,
+            self.gathers_until,
             self.heartbeat.deadline(),
         ];
         deadlines.into_iter().flatten().min()

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use warren_storage::disk::Worker;
+
 use crate::world::{Client, DISK_FREE_BYTES_MIN, World, declare, method, persistent};
 
 const MEASUREMENT: Duration = Duration::from_secs(2);
@@ -122,4 +124,31 @@ fn publisher_is_not_read_while_the_log_lags() {
     assert!(world.has_unsent(client));
     world.settle();
     assert_eq!(world.depth("q"), 200);
+}
+
+#[test]
+fn light_publisher_goes_on_for_a_while_when_checkpoints_lag() {
+    let mut world = World::new(0);
+    let (heavy, light) = (world.connect(), world.connect());
+    world.call(heavy, declare("heavy", &[]));
+    world.call(light, declare("light", &[]));
+    world.disk.set_stalled(Worker::Checkpoints, true);
+    for _ in 0..200 {
+        world.send_bytes(heavy, persistent("heavy", &[0; 50_000]));
+    }
+    world.settle();
+    assert!(world.has_unsent(heavy));
+
+    let mut taken = 0;
+    while !world.has_unsent(light) {
+        world.send_bytes(light, persistent("light", &[0; 4000]));
+        world.settle();
+        taken += 1;
+        assert!(taken < 100, "more than a segment has been taken");
+    }
+    assert!(taken > 20, "only {taken} were taken");
+
+    world.disk.set_stalled(Worker::Checkpoints, false);
+    world.settle();
+    assert_eq!((world.depth("heavy"), world.depth("light")), (200, taken));
 }

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 
 use warren_storage::Ticket;
 
-use super::{ChannelId, Mode};
+use super::pace::PaceMeter;
+use super::{ChannelId, Mode, Pace};
 use crate::broker::{Broker, Waiter};
 use crate::encoder::Notice;
 use crate::error::{BrokerError, refuse};
@@ -24,6 +25,7 @@ pub(super) struct Confirms {
     pub confirmed: u64,
     /// While this is not empty, the channel is among the broker's waiters, once.
     runs: VecDeque<Run>,
+    meter: PaceMeter,
 }
 
 impl Confirms {
@@ -68,6 +70,7 @@ impl Broker {
             return;
         };
         confirms.published += 1;
+        self.admission.turn_confirming = Some(id);
         let run = Run {
             ticket: ticket.unwrap_or(Ticket::NONE),
             through: confirms.published,
@@ -84,6 +87,16 @@ impl Broker {
                     .push(Reverse((run.ticket, Waiter::Confirms(id))));
             }
         }
+    }
+
+    /// The pace of the channel that has last published for a confirm in the present turn, and the
+    /// sync that it waits for.
+    pub(crate) fn measure_pace(&mut self) -> Option<(Pace, Ticket)> {
+        let now = self.clock.monotonic;
+        let id = self.admission.turn_confirming.take()?;
+        let confirms = self.confirms(id)?;
+        let pace = (confirms.meter).measure(now, confirms.published, confirms.confirmed);
+        Some((pace, confirms.runs.back()?.ticket))
     }
 
     pub(crate) fn send_confirms(&mut self, id: ChannelId, durable: Ticket) {

@@ -1,6 +1,7 @@
 //! A channel: one ordered stream of publishes and deliveries within a connection.
 
 mod confirms;
+mod pace;
 mod settle;
 mod timeout;
 mod transaction;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use std::mem;
 
 use confirms::Confirms;
+pub use pace::Pace;
 pub use settle::Outcome;
 pub(crate) use timeout::{Deadline, Timeouts};
 use transaction::Transaction;

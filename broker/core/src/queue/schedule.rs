@@ -77,6 +77,11 @@ impl Schedule {
         }
     }
 
+    #[inline]
+    pub fn touched_count(&self) -> usize {
+        self.touched.len()
+    }
+
     pub fn forget(&mut self, key: QueueKey, slot: &Slot) {
         if let Some(time) = slot.timer {
             self.timers.remove(&(time, key));
