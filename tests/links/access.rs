@@ -168,6 +168,7 @@ fn tls_checks_the_peer_unless_told_not_to() -> Outcome {
     let site = Site::start(
         "ssl_options.verify = verify_peer
         ssl_options.fail_if_no_peer_cert = false
+        auth_mechanisms.3 = AMQPLAIN
         ssl_cert_login_from = common_name",
     );
     let (runner, _channel) = start();

@@ -175,8 +175,10 @@ fn mixed_ring_gives_each_one_copy() -> Outcome {
         place.channel.bound_queue("q", "x", "k")?;
         place.federate(&ring[(at + 1) % ring.len()], "^x$", json!({"max-hops": 10}));
     }
-    ring.iter()
-        .for_each(|place| place.await_mirrored(&["k"; 3]));
+    for place in &ring {
+        place.await_running("federation-links", 1);
+        place.await_mirrored(&["k"; 3]);
+    }
     // A second round would overtake whatever of the first was still going round.
     for round in ["first", "second"] {
         for place in &ring {

@@ -41,8 +41,8 @@ uiTest("what a user's tags forbid is not offered", async (ui) => {
   };
   const common = ["Overview", "Queues", "Exchanges", "Connections", "Channels"];
   assert.deepEqual(await offered("management"), [...common, "Policies"]);
-  assert.deepEqual(await offered("policymaker"), [...common, "Policies", "Add policy"]);
-  assert.deepEqual(await offered("monitoring"), [...common, "Storage", "Policies"]);
+  assert.deepEqual(await offered("policymaker"), [...common, "Policies", "Links", "Add policy"]);
+  assert.deepEqual(await offered("monitoring"), [...common, "Storage", "Policies", "Links"]);
 });
 
 uiTest("markup in names and messages stays text, and such names work in links", async (ui) => {

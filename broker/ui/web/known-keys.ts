@@ -33,7 +33,12 @@ export const QUEUE_ARGUMENTS: KnownKeys = {
 
 export const EXCHANGE_ARGUMENTS: KnownKeys = { "alternate-exchange": "string" };
 
-export const POLICY_KEYS: KnownKeys = { ...QUEUE_FEATURES, ...EXCHANGE_ARGUMENTS };
+export const POLICY_KEYS: KnownKeys = {
+  ...QUEUE_FEATURES,
+  ...EXCHANGE_ARGUMENTS,
+  "federation-upstream": "string",
+  "federation-upstream-set": "string",
+};
 
 export const MESSAGE_PROPERTIES: KnownKeys = {
   content_type: "string",

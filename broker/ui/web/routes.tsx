@@ -12,6 +12,7 @@ import { ConnectionPage, ConnectionsPage } from "./pages/clients/connections";
 import { DefinitionsPage } from "./pages/definitions";
 import { ExchangePage } from "./pages/exchanges/detail";
 import { ExchangesPage } from "./pages/exchanges/list";
+import { LinksPage } from "./pages/links/status";
 import { MessagesPage } from "./pages/messages/browser";
 import { OverviewPage } from "./pages/overview";
 import { PoliciesPage } from "./pages/policies";
@@ -25,6 +26,8 @@ interface Section {
   root: string;
   title: string;
   tag: Tag;
+  /** Another tag that is enough. */
+  orTag?: Tag;
   page: (rest: Path) => ComponentChildren;
 }
 
@@ -59,6 +62,13 @@ export const SECTIONS: Section[] = [
   { root: "storage", title: "Storage", tag: "monitoring", page: () => <StoragePage /> },
   { root: "policies", title: "Policies", tag: "management", page: () => <PoliciesPage /> },
   {
+    root: "links",
+    title: "Links",
+    tag: "policymaker",
+    orTag: "monitoring",
+    page: () => <LinksPage />,
+  },
+  {
     root: "users",
     title: "Users",
     tag: "administrator",
@@ -78,9 +88,13 @@ export const SECTIONS: Section[] = [
   },
 ];
 
+export function opens(user: User, { tag, orTag = tag }: Section): boolean {
+  return allows(user, tag) || allows(user, orTag);
+}
+
 export function pageAt([root, ...rest]: Path, user: User): ComponentChildren {
   const section = SECTIONS.find((section) => section.root === root);
-  if (section && allows(user, section.tag)) return section.page(rest);
+  if (section && opens(user, section)) return section.page(rest);
   return (
     <Page title={section?.title ?? "Not found"}>
       <Failure

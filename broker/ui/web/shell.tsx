@@ -8,8 +8,8 @@ import { Notice } from "./components/status";
 import { Name } from "./components/values";
 import { useResource } from "./hooks/use-resource";
 import { href, useLocation } from "./location";
-import { pageAt, SECTIONS } from "./routes";
-import { allows, SessionContext, useSession } from "./session";
+import { opens, pageAt, SECTIONS } from "./routes";
+import { SessionContext, useSession } from "./session";
 import { ThemePicker } from "./theme";
 
 const VHOST_KEY = "warren.vhost";
@@ -38,7 +38,7 @@ function Sidebar(props: { onVhost: (vhost: string) => void; onLogout: () => void
         ))}
       </select>
       <nav>
-        {SECTIONS.filter(({ tag }) => allows(user, tag)).map(({ root, title }) => (
+        {SECTIONS.filter((section) => opens(user, section)).map(({ root, title }) => (
           <a key={root} href={href([root])} aria-current={root === current ? "page" : undefined}>
             {title}
           </a>

@@ -10,6 +10,9 @@ const STATE_TONES: Record<string, Tone> = {
   flow: "warning",
   blocking: "warning",
   blocked: "danger",
+  stalled: "warning",
+  terminated: "danger",
+  error: "danger",
 };
 
 export function Notice({ tone, children }: { tone: Tone; children: ComponentChildren }) {
