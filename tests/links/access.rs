@@ -42,6 +42,12 @@ fn shovel_reaches_no_vhost_that_its_author_cannot() -> Outcome {
         from(&format!("amqp://127.0.0.1:{}", broker.ports[0])),
     );
     await_reason(&broker, refusal);
+
+    let exported = broker.http().get("/definitions");
+    broker.http().delete("/vhosts/team").expect(204);
+    await_links(&broker.http(), "/shovels", 0, |_| true);
+    broker.http().post("/definitions", exported).expect(204);
+    await_reason(&broker, refusal);
     assert_eq!(channel.depth("from")?, 1);
     Ok(())
 }

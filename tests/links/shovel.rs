@@ -273,6 +273,10 @@ fn key_that_cannot_be_honoured_is_refused_by_name() {
     for (keys, cause) in [
         (json!({"src-uri": null}), "src-uri"),
         (json!({"dest-uri": []}), "dest-uri should be a URI"),
+        (
+            json!({"dest-uri": "amqp:///gone"}),
+            "may not connect to vhost",
+        ),
         (json!({"src-queue": null}), "Must specify"),
         (
             json!({"src-exchange": "x"}),

@@ -104,6 +104,8 @@ pub struct Parameter {
     pub name: String,
     /// Its value.
     pub value: Value,
+    /// The user whose permissions bound the links that it starts.
+    pub author: Option<String>,
 }
 
 /// An entry of `exchanges`.
@@ -184,6 +186,7 @@ impl Definitions {
             component: "vhost-limits".to_owned(),
             name: "limits".to_owned(),
             value: limits.into(),
+            author: None,
         }));
         let mut global_parameters = root.entries("global_parameters", global_parameter)?;
         global_parameters.retain(|(name, _)| name != CLUSTER_ID);
@@ -217,6 +220,7 @@ pub fn parameter(json: &Json) -> Result<Parameter, String> {
         component: entry.name("component")?,
         name: own_name(&entry)?,
         value: entry.value("value")?,
+        author: entry.optional_text("author")?.map(str::to_owned),
     })
 }
 
@@ -240,6 +244,7 @@ pub fn policy(json: &Json) -> Result<Parameter, String> {
         component: "policy".to_owned(),
         name: own_name(&entry)?,
         value,
+        author: entry.optional_text("author")?.map(str::to_owned),
     })
 }
 

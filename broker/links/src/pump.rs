@@ -75,6 +75,9 @@ impl Pump {
             let connection = &mut source.connection;
             (self.relay).write_acks(Some((connection.framer(CHANNEL), &mut connection.output)));
             source.read(&mut self.relay).map_err(Fault::Source)?;
+            if self.relay.remaining == Some(self.relay.pending()) {
+                source.stop();
+            }
             source.follow_guide();
         } else {
             self.relay.write_acks(None);

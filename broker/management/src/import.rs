@@ -191,7 +191,7 @@ pub(crate) fn parameter(entry: entries::Parameter) -> Result<Command, BrokerErro
         name: entry.name,
         value: entry.value,
     };
-    let command = parameter.to_command()?;
+    let command = parameter.to_command()?.signed(entry.author.as_deref());
     if let Command::PutLinkParameter(link) = &command {
         warren_links::check(link)?;
     }

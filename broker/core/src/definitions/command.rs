@@ -144,7 +144,7 @@ pub enum Command {
 
 impl Command {
     /// Records who gives the command, where it can start a link.
-    pub(crate) fn signed(mut self, user: Option<&str>) -> Self {
+    pub fn signed(mut self, user: Option<&str>) -> Self {
         if let Self::PutPolicy(Policy { author, .. })
         | Self::PutLinkParameter(LinkParameter { author, .. }) = &mut self
         {

@@ -1,22 +1,35 @@
 //! A link may do no more than the users who set it up.
 
+use super::federates;
 use crate::broker::Broker;
+use crate::definitions::Parameter;
 use crate::error::{BrokerError, refuse};
 use crate::operator::ADMINISTRATOR;
+use crate::policy::Policy;
 use crate::session::Login;
 
 impl Broker {
     /// Checks that a link which `author` had a hand in may reach a vhost of this broker.
     pub fn admit_link(&self, author: &str, vhost: &str) -> Result<(), BrokerError> {
-        let is_admitted = self.is_administrator(author)?
-            || (self.definitions.vhost(vhost)).is_ok_and(|it| it.permissions.contains_key(author));
-        if !is_admitted {
-            refuse!(
-                PreconditionFailed,
-                "user \"{author}\" may not connect to vhost \"{vhost}\""
-            );
+        match self.is_administrator(author)? {
+            true => Ok(()),
+            false => self.check_link_permissions(author, vhost),
         }
-        Ok(())
+    }
+
+    /// Checks that a link would be let into a vhost with `login`.
+    pub fn admit_link_login(&self, login: &Login, vhost: &str) -> Result<(), BrokerError> {
+        self.check_link_permissions(&login.user, vhost)
+    }
+
+    /// The author of a policy that federates, unless that is an administrator.
+    pub fn policy_bound<'a>(&self, policy: &'a Policy) -> Option<&'a str> {
+        self.bound(&policy.author).filter(|_| federates(policy))
+    }
+
+    /// The author of a link's parameter, unless that is an administrator.
+    pub fn parameter_bound(&self, parameter: &Parameter) -> Option<&str> {
+        self.bound(&self.link_parameter(&parameter.link_name()?)?.0.author)
     }
 
     /// Logs a link in without a password, as its `author` or as the `user` that its URI names.
@@ -40,6 +53,20 @@ impl Broker {
             is_unrestricted: name.is_none(),
             may_impersonate: is_trusted,
         })
+    }
+
+    fn bound<'a>(&self, author: &'a Option<String>) -> Option<&'a str> {
+        (author.as_deref()).filter(|name| self.is_administrator(name) != Ok(true))
+    }
+
+    fn check_link_permissions(&self, user: &str, vhost: &str) -> Result<(), BrokerError> {
+        if !(self.definitions.vhost(vhost)).is_ok_and(|it| it.permissions.contains_key(user)) {
+            refuse!(
+                PreconditionFailed,
+                "user \"{user}\" may not connect to vhost \"{vhost}\""
+            );
+        }
+        Ok(())
     }
 
     fn is_administrator(&self, name: &str) -> Result<bool, BrokerError> {

@@ -47,10 +47,6 @@ impl Links {
 
     /// Notes that other policies are now in force on a queue or an exchange.
     pub fn note_policies(&mut self, subject: Destination, policies: &AppliedPolicies) {
-        let federates = |policy: &Policy| {
-            let mut keys = FEDERATION_KEYS.into_iter();
-            keys.any(|key| policy.definition.get(key).is_some())
-        };
         if policies.policy.as_deref().is_some_and(federates) {
             self.federated.insert(subject);
             self.note_change();
@@ -64,6 +60,10 @@ impl Links {
             self.note_change();
         }
     }
+}
+
+fn federates(policy: &Policy) -> bool {
+    (FEDERATION_KEYS.iter()).any(|key| policy.definition.get(key).is_some())
 }
 
 fn is_ordinary(arguments: &Table) -> bool {

@@ -30,6 +30,13 @@ pub(super) fn plan(snapshot: &Snapshot, parameter: &LinkParameter, revision: u64
         AckMode::NoAck if shovel.delete_after != DeleteAfter::Never => AckMode::OnPublish,
         mode => mode,
     };
+    let prefetch = match (shovel.pace.prefetch, shovel.delete_after) {
+        // Whatever comes past the count goes back marked as redelivered, so ask for little of it.
+        (asked, DeleteAfter::Count(count)) if asked == 0 || count < asked.into() => {
+            count.clamp(1, u16::MAX.into()) as u16
+        }
+        (asked, _) => asked,
+    };
     Some(Plan {
         name: LinkName {
             vhost: vhost.clone(),
@@ -47,7 +54,7 @@ pub(super) fn plan(snapshot: &Snapshot, parameter: &LinkParameter, revision: u64
             addresses: shovel.sources,
             queue,
             supply,
-            prefetch: shovel.pace.prefetch,
+            prefetch,
             consumer_tag: (shovel.consumer_tag).unwrap_or_else(|| fit(format!("shovel-{name}"))),
             consumer_arguments: shovel.consumer_arguments,
         },

@@ -77,7 +77,9 @@ pub fn check(parameter: &LinkParameter) -> Result<()> {
 pub fn check_reach(broker: &Broker, parameter: &LinkParameter, author: &str) -> Result<()> {
     for address in addresses(parameter)?.iter().filter(|it| it.is_local()) {
         broker.admit_link(author, &address.uri.vhost)?;
-        address.log_in(broker, Some(author))?;
+        if let Some(login) = address.log_in(broker, Some(author))? {
+            broker.admit_link_login(&login, &address.uri.vhost)?;
+        }
     }
     Ok(())
 }

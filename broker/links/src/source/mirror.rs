@@ -108,12 +108,9 @@ impl Mirror {
 
     /// Writes some of what has changed. Call it again whenever the output has been sent.
     pub fn write_changes(&mut self, output: &mut Vec<u8>, has_news: &mut bool) {
-        if self.unsent.is_empty() && std::mem::take(has_news) {
-            self.take_changes();
-        }
         let mut written = 0;
         while written < BINDINGS_PER_WRITE
-            && let Some(((key, arguments), is_bind)) = self.unsent.pop()
+            && let Some(((key, arguments), is_bind)) = self.next_change(has_news)
         {
             let Some(arguments) = self.one_hop_on(arguments) else {
                 continue;
@@ -128,6 +125,13 @@ impl Mirror {
             }
             written += 1;
         }
+    }
+
+    fn next_change(&mut self, has_news: &mut bool) -> Option<((String, Table), bool)> {
+        if self.unsent.is_empty() && std::mem::take(has_news) {
+            self.take_changes();
+        }
+        self.unsent.pop()
     }
 
     fn take_changes(&mut self) {

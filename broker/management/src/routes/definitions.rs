@@ -25,6 +25,14 @@ use crate::fields::{Columns, Fields, append, close, fields, table_json};
 use crate::import::Import;
 use crate::link::Link;
 
+/// Without its author, a link would come back from an import with every permission.
+fn signed(mut entry: Json, author: Option<&str>) -> Json {
+    if let Some(author) = author {
+        entry["author"] = author.into();
+    }
+    entry
+}
+
 /// An export, encoded an entry at a time. That of one vhost does not name it.
 struct Export {
     json: Vec<u8>,
@@ -196,13 +204,14 @@ pub(super) async fn export(call: Call<Administrator>) -> Outcome {
     let policymaker = Policymaker::try_from((**by).clone())?;
     let (parameters, policies) = api.with(|broker| {
         let policies = broker.policies_for(by, PolicyKind::Regular, vhost)?;
-        let policies = Vec::from_iter(policies.map(policies::policy_json));
-        Outcome::Ok((broker.parameters_for(&policymaker, vhost)?, policies))
+        let policies =
+            policies.map(|it| signed(policies::policy_json(it), broker.policy_bound(it)));
+        let parameters = broker.parameters_for(&policymaker, vhost)?;
+        let parameters = (parameters.iter())
+            .map(|it| signed(policies::parameter_json(it), broker.parameter_bound(it)));
+        Outcome::Ok((Vec::from_iter(parameters), Vec::from_iter(policies)))
     })?;
-    export.add(
-        "parameters",
-        parameters.iter().map(policies::parameter_json),
-    );
+    export.add("parameters", parameters);
     export.add("policies", policies);
     let encoded = aside(move || {
         topology.add_to(&mut export);
