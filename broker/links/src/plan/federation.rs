@@ -154,7 +154,7 @@ fn plan(snapshot: &Snapshot, federated: &Federated, policy: &Policy, applied: &A
     }
 }
 
-/// The name that RabbitMQ gives it, so that a link which takes over from one there finds its messages.
+/// The name that RabbitMQ gives it, which the permissions and policies upstream were written for.
 fn buffer_name(
     snapshot: &Snapshot,
     upstream: &Upstream,
