@@ -138,6 +138,25 @@ fn room_for_acks_is_kept_even_with_no_limit_set() -> Outcome {
 }
 
 #[test]
+fn declares_on_a_full_disk_are_refused_before_they_take_the_room_for_acks() -> Outcome {
+    on_small_disk("disk_free_limit.absolute = 0", |_, broker| {
+        let channel = broker.channel();
+        channel.bound_queue("old", "amq.direct", "key")?;
+        let (publisher, confirmed) = publish_until_blocked(broker, 0)?;
+        let bulk = json!({"note": "x".repeat(BODY_BYTES)});
+        let mut declares =
+            (0..1000).map(|number| channel.queue(&format!("q{number}"), bulk.clone()));
+        let refusal = declares.find(Result::is_err).expect("the room never ends");
+        assert_refused(refusal, "541 INTERNAL_ERROR - the disk is full");
+
+        broker.channel().bound_queue("old", "amq.direct", "key")?;
+        assert_drains(broker, confirmed)?;
+        assert_resumes(publisher)?;
+        broker.channel().queue("new", NONE)
+    })
+}
+
+#[test]
 fn disk_that_another_program_fills_loses_nothing_and_can_be_drained() -> Outcome {
     on_small_disk("disk_free_limit.absolute = 10MB", |disk, broker| {
         broker

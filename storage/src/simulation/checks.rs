@@ -149,6 +149,10 @@ impl Harness {
         );
         let may_be_full = self.is_small && self.live_bytes() > 0;
         assert!(
+            may_be_full || self.store().has_room_for_definitions(),
+            "declares stay refused"
+        );
+        assert!(
             may_be_full || (has_credit && !alarms.disk),
             "publishers stay blocked"
         );

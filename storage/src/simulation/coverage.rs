@@ -37,7 +37,7 @@ reached! {
     Publish: "messages published",
     Fanout: "fanouts",
     Oversized: "messages larger than a segment",
-    Refused: "publishes refused or blocked",
+    Refused: "publishes and declares refused or blocked",
     Take: "messages taken",
     Ack: "acks",
     Requeue: "requeues",

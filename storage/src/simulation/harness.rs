@@ -261,8 +261,14 @@ impl Harness {
         bytes
     }
 
+    fn may_define(&mut self) -> bool {
+        let has_room = self.store().has_room_for_definitions();
+        self.coverage.count(Reached::Refused, !has_room);
+        has_room
+    }
+
     pub fn create_queue(&mut self, durable: bool) {
-        if self.model.queues.len() < QUEUES_MAX {
+        if self.model.queues.len() < QUEUES_MAX && self.may_define() {
             let metadata = self.blob();
             let queue = self.store().create_queue(durable, &metadata);
             self.model.create_queue(queue, durable, metadata);
@@ -270,9 +276,11 @@ impl Harness {
     }
 
     fn set_metadata(&mut self, queue: QueueId) {
-        let metadata = self.blob();
-        self.store().set_metadata(queue, &metadata);
-        self.model.set_metadata(queue, metadata);
+        if self.may_define() {
+            let metadata = self.blob();
+            self.store().set_metadata(queue, &metadata);
+            self.model.set_metadata(queue, metadata);
+        }
     }
 
     pub fn delete_queue(&mut self, queue: QueueId, redeclare: bool) {
@@ -283,7 +291,7 @@ impl Harness {
         self.loading.remove(&queue);
         self.deleted_queue = Some(queue);
         self.count(Reached::Delete);
-        if redeclare {
+        if redeclare && self.may_define() {
             let queue = self.store().create_queue(durable, &metadata);
             self.model.create_queue(queue, durable, metadata);
         }
@@ -294,7 +302,7 @@ impl Harness {
     }
 
     fn define(&mut self) {
-        if self.model.definitions.len() < DEFINITIONS_MAX {
+        if self.model.definitions.len() < DEFINITIONS_MAX && self.may_define() {
             let bytes = self.blob();
             let id = self.store().define(&bytes);
             self.model.set_definition(id, Some(bytes));
@@ -302,7 +310,9 @@ impl Harness {
     }
 
     fn redefine(&mut self, nth: u8) {
-        if let Some(id) = self.pick_definition(nth) {
+        if let Some(id) = self.pick_definition(nth)
+            && self.may_define()
+        {
             let bytes = self.blob();
             self.store().redefine(id, &bytes);
             self.model.set_definition(id, Some(bytes));

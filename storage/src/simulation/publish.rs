@@ -58,7 +58,9 @@ impl Harness {
             self.create_queue(true);
         }
         let fanout = fanout.min(self.model.queues.len() as u8);
-        let first_queue = first_queue % self.model.queues.len() as u8;
+        let Some(first_queue) = first_queue.checked_rem(self.model.queues.len() as u8) else {
+            return;
+        };
         let queues = (0..fanout).filter_map(|nth| self.pick_queue(first_queue + nth));
         let queues = Vec::from_iter(queues);
         // One batch may go far past its credit, but not where that alone would fill the disk.

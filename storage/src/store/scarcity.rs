@@ -7,10 +7,20 @@
 //! 1. Each segment that the log leaves is reclaimed at once.
 //! 2. In the last segment, changes gather in one batch for as long as space may be on its way.
 //! 3. A start after a crash writes nothing that can wait, so a crash loop uses no room.
+//!
+//! The caller does its part by adding no messages or definitions once the last segment is reached.
 
 use super::Store;
 
 impl Store {
+    /// Whether definitions and durable queues may be added or changed. They are stored regardless,
+    /// but would then take the last room on a full disk, which removals need to empty it.
+    pub fn has_room_for_definitions(&self) -> bool {
+        let needed_bytes = self.writer.segments_missing() as u64 * self.segment_bytes;
+        self.writer.has_segment_ahead()
+            || (!self.supply.is_starved() && needed_bytes <= self.disk_free_bytes())
+    }
+
     /// Whether the log cannot count on fresh space for another segment.
     pub(super) fn is_short_of_space(&self) -> bool {
         self.supply.is_starved() || self.disk_free_bytes() < self.segment_bytes

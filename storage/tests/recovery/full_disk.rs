@@ -125,6 +125,19 @@ fn burst_of_small_confirms_on_a_full_disk_leaves_room_for_acks() {
 }
 
 #[test]
+fn definitions_that_stop_when_told_leave_room_for_acks() {
+    for seed in 0..SEEDS {
+        let (mut rig, queue) = full_of_live_messages(seed, options());
+        rig.run(Duration::from_secs(1));
+        while rig.store.has_room_for_definitions() {
+            rig.store.define(&[7; 1500]);
+            rig.sync();
+        }
+        assert_draining_makes_room(rig, queue);
+    }
+}
+
+#[test]
 fn slow_consumer_on_a_full_disk_keeps_its_acks() {
     let (mut rig, queue) = Rig::new(0);
     rig.publish(queue, 0..300);

@@ -72,6 +72,17 @@ impl Broker {
         } = binding;
         binding.check()?;
         let (source, destination) = self.binding_ends(binding)?;
+        let exchanges = &self.definitions.exchanges;
+        let is_stored = exchanges[source].definition.durable
+            && match destination {
+                Destination::Queue(key) => self.queues[key].definition.is_stored(),
+                Destination::Exchange(key) => exchanges[key].definition.durable,
+            };
+        let record = (routing_key.clone(), arguments.clone().sorted());
+        let records = exchanges[source].records.get(&destination);
+        if is_stored && !records.is_some_and(|records| records.contains_key(&record)) {
+            self.check_room(origin)?;
+        }
         let exchanges = &mut self.definitions.exchanges;
         let name = binding.destination_resource().name.as_bytes();
         if !exchanges[source]
@@ -80,17 +91,12 @@ impl Broker {
         {
             return Ok(());
         }
-        let is_stored = exchanges[source].definition.durable
-            && match destination {
-                Destination::Queue(key) => self.queues[key].definition.is_stored(),
-                Destination::Exchange(key) => exchanges[key].definition.durable,
-            };
         let id = is_stored.then(|| self.keep(origin, None, &Command::Bind(binding.clone())));
         let records = self.definitions.exchanges[source]
             .records
             .entry(destination)
             .or_default();
-        records.insert((routing_key.clone(), arguments.clone().sorted()), id);
+        records.insert(record, id);
         self.sources_of(destination).insert(source);
         (self.links.watches).note_binding(source, routing_key, arguments, 1);
         Ok(())

@@ -111,6 +111,9 @@ impl Broker {
         {
             return definition.check_equivalent(&self.definitions.exchanges[key].definition);
         }
+        if definition.durable {
+            self.check_room(origin)?;
+        }
         let key = self.add_exchange(vhost, definition.clone())?;
         let command = Command::DeclareExchange(definition.clone());
         if definition.kind == ExchangeKind::DelayedMessage {

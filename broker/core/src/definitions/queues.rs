@@ -45,6 +45,9 @@ impl Broker {
         if matches!(origin, Origin::New) {
             self.check_queue_limit(&definition, vhost.queues.len())?;
         }
+        if definition.is_stored() {
+            self.check_room(origin)?;
+        }
 
         let command = Command::DeclareQueue(definition.clone());
         let id = self.keep_queue(origin, definition.is_stored().then_some(&command));

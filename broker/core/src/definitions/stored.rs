@@ -7,7 +7,7 @@ use warren_storage::{DefinitionId, QueueId};
 use super::journal::Journal;
 use super::{Command, Origin, QueueDefinition};
 use crate::broker::Broker;
-use crate::error::{BrokerError, RestoreError};
+use crate::error::{BrokerError, RestoreError, refuse};
 
 pub(super) const FORMAT_VERSION: u8 = 1;
 // Definitions can be read only after recovery has written to the directory. What stops an older
@@ -69,6 +69,17 @@ fn nameless_queue(id: QueueId) -> Command {
 }
 
 impl Broker {
+    /// Refuses a new declaration that would take the last room on a full disk, since acks need it.
+    pub(super) fn check_room(&self, origin: Origin) -> Result<(), BrokerError> {
+        if matches!(origin, Origin::New) && !self.store.has_room_for_definitions() {
+            refuse!(
+                Internal,
+                "the disk is full, so nothing durable can be added"
+            );
+        }
+        Ok(())
+    }
+
     /// Stores `command` in place of `existing`, unless it has just been read from the store.
     pub(super) fn keep(
         &mut self,
