@@ -63,11 +63,21 @@ pub(super) const fn flag(index: usize) -> u16 {
     0x8000 >> index
 }
 
-/// Where each present property starts.
+/// What follows the properties that have `flags`.
+#[inline(always)]
+fn skip(mut list: &[u8], mut flags: u16) -> Option<&[u8]> {
+    while flags != 0 {
+        let index = flags.leading_zeros() as usize;
+        list = LAYOUTS.get(index)?.split(list)?.1;
+        flags &= !flag(index);
+    }
+    Some(list)
+}
+
+/// A list of properties that matches its flags.
 pub(crate) struct Properties<'a> {
     list: &'a [u8],
     flags: u16,
-    offsets: [u32; LAYOUTS.len()],
 }
 
 impl<'a> Properties<'a> {
@@ -77,19 +87,9 @@ impl<'a> Properties<'a> {
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let (flags, list) = bytes.split_first_chunk()?;
         let flags = u16::from_be_bytes(*flags);
-        let mut offsets = [0; LAYOUTS.len()];
-        let (mut unread, mut rest) = (flags, list);
-        while unread != 0 {
-            let index = unread.leading_zeros() as usize;
-            *offsets.get_mut(index)? = (list.len() - rest.len()) as u32;
-            rest = LAYOUTS[index].split(rest)?.1;
-            unread &= !flag(index);
-        }
-        rest.is_empty().then_some(Self {
-            list,
-            flags,
-            offsets,
-        })
+        skip(list, flags)?
+            .is_empty()
+            .then_some(Self { list, flags })
     }
 
     #[inline]
@@ -131,7 +131,7 @@ impl<'a> Properties<'a> {
         if self.flags & flag(index) == 0 {
             return None;
         }
-        let start = &self.list[self.offsets[index] as usize..];
+        let start = skip(self.list, self.flags & !(u16::MAX >> index))?;
         Some(LAYOUTS[index].split(start)?.0)
     }
 }
