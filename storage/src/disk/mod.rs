@@ -66,6 +66,18 @@ pub enum Access {
     /// Like `Write`, but past the page cache where the file system allows. Offsets, lengths and
     /// buffers must be aligned to [`BLOCK_BYTES`].
     Direct,
+    /// Like `Read`, but past the page cache on the same terms.
+    DirectRead,
+}
+
+impl Access {
+    fn is_direct(self) -> bool {
+        matches!(self, Self::Direct | Self::DirectRead)
+    }
+
+    fn is_writable(self) -> bool {
+        matches!(self, Self::Write | Self::Direct)
+    }
 }
 
 /// An open file. A change is durable only after [`File::sync`], and a new name only after

@@ -3,7 +3,7 @@
 use super::files::Pin;
 use super::frame::Kind;
 use super::pack::{Finder, TABLE_STEP_BYTES};
-use super::reader::{Reader, WINDOW_BYTES};
+use super::reader::{Caching, Reader, WINDOW_BYTES};
 use super::record::MessageRecord;
 use super::{Location, damage};
 use crate::disk::Disk;
@@ -16,11 +16,15 @@ use std::ops::Range;
 
 /// Records closer than this are read together with what lies between them.
 const GAP_BYTES_MAX: u32 = 16 << 10;
+/// Nothing is read ahead past the page cache, so each request is large.
+const DIRECT_STRIDE_BYTES: u32 = 640 << 10;
 
 pub struct Request {
     pub queue: QueueId,
     pub lane: LaneId,
     pub written: Location,
+    /// A run of the lane's own records is read past the page cache from this length.
+    pub direct_bytes_min: u64,
     /// The messages in order, by file.
     pub files: Vec<(Pin, Vec<Entry>)>,
 }
@@ -37,8 +41,13 @@ impl Request {
     pub fn run(&self, disk: &dyn Disk) -> Result<Fetched> {
         let mut fetched = Fetched::default();
         for (pin, entries) in &self.files {
-            let mut reader = Reader::open(disk, **pin, self.written)?;
-            for range in self.read_file(&mut reader, entries, &mut fetched)? {
+            let (caching, stride_bytes_max) = if !pin.packed && self.is_long_run(entries) {
+                (Caching::Bypass, DIRECT_STRIDE_BYTES)
+            } else {
+                (Caching::Keep, WINDOW_BYTES)
+            };
+            let mut reader = Reader::open(disk, **pin, self.written, caching)?;
+            for range in self.read_file(&mut reader, stride_bytes_max, entries, &mut fetched)? {
                 fetched
                     .damage
                     .push(damage::report(disk, &mut reader, range, Some(self.queue)));
@@ -47,10 +56,20 @@ impl Request {
         Ok(fetched)
     }
 
+    /// Whether records that no other queue has make up most of a long stretch of one segment.
+    fn is_long_run(&self, entries: &[Entry]) -> bool {
+        let own = entries.iter().filter(|entry| entry.holders == 1);
+        let own_bytes: u64 = own.map(|entry| u64::from(entry.record_bytes)).sum();
+        let offset = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.location.offset_bytes);
+        let span_bytes = offset(entries.last()).saturating_sub(offset(entries.first()));
+        own_bytes >= self.direct_bytes_min && 4 * own_bytes >= 3 * u64::from(span_bytes)
+    }
+
     /// Returns the damaged stretches.
     fn read_file(
         &self,
         reader: &mut Reader,
+        stride_bytes_max: u32,
         entries: &[Entry],
         fetched: &mut Fetched,
     ) -> Result<Vec<Range<u32>>> {
@@ -87,8 +106,10 @@ impl Request {
 
         let (mut places, mut damaged) = (Vec::new(), Vec::<Range<u32>>::new());
         for (range, run) in runs {
-            reader.stride_bytes = (range.len() as u32).min(WINDOW_BYTES);
+            reader.stride_bytes = stride_bytes_max;
             for entry in run {
+                let left_bytes = range.end.saturating_sub(span(&finder, entry).start);
+                reader.stride_bytes = reader.stride_bytes.min(left_bytes);
                 let found = finder.find(reader, entry.location, entry.record_bytes)?;
                 let message = found.and_then(|record| {
                     let message = MessageRecord::decode(reader.content(&record), &mut places);

@@ -22,9 +22,17 @@ pub const WINDOW_BYTES: u32 = 256 << 10;
 const BLOCK: u32 = BLOCK_BYTES as u32;
 
 enum Source {
-    Sealed(Box<dyn Map>),
-    /// The segment being written. Reading ahead through the page cache would race with the writes.
-    Active(AlignedBuffer),
+    Mapped(Box<dyn Map>),
+    Direct(AlignedBuffer),
+}
+
+/// Whether a sealed file is read through the page cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    /// For scattered records, and for blocks that others will want too.
+    Keep,
+    /// For a long run that is wanted once. Filling the cache would cost more than the reading.
+    Bypass,
 }
 
 /// A record whose checksum is right.
@@ -72,26 +80,47 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Opens a file that nothing is writing.
     pub fn sealed(disk: &'a dyn Disk, name: FileName) -> Result<Self> {
-        Self::new(disk, name, None)
+        Self::new(disk, name, None, Caching::Keep)
     }
 
     /// Opens a file of a log that is being written, and is on the device up to `written`.
-    pub fn open(disk: &'a dyn Disk, name: FileName, written: Location) -> Result<Self> {
-        let is_active = name.last_segment >= written.segment;
-        Self::new(disk, name, is_active.then_some(written.offset_bytes))
+    pub fn open(
+        disk: &'a dyn Disk,
+        name: FileName,
+        written: Location,
+        caching: Caching,
+    ) -> Result<Self> {
+        if name.last_segment < written.segment {
+            return Self::new(disk, name, None, caching);
+        }
+        // Reading ahead through the page cache would race with the writes.
+        Self::new(disk, name, Some(written.offset_bytes), Caching::Bypass)
     }
 
-    fn new(disk: &'a dyn Disk, name: FileName, written_bytes: Option<u32>) -> Result<Self> {
+    fn new(
+        disk: &'a dyn Disk,
+        name: FileName,
+        written_bytes: Option<u32>,
+        caching: Caching,
+    ) -> Result<Self> {
         let text = name.to_string();
         let open = || -> io::Result<_> {
-            if let Some(written_bytes) = written_bytes {
-                let file = disk.open(Folder::Log, &text, Access::Direct)?;
-                return Ok((file, Source::Active(Default::default()), written_bytes));
+            let (file, source, length_bytes);
+            if caching == Caching::Bypass {
+                file = disk.open(Folder::Log, &text, Access::DirectRead)?;
+                length_bytes =
+                    written_bytes.map_or_else(|| file.length_bytes(), |bytes| Ok(bytes.into()))?;
+                source = Source::Direct(Default::default());
+            } else {
+                file = disk.open(Folder::Log, &text, Access::Read)?;
+                let map = file.map()?;
+                (length_bytes, source) = (map.length_bytes(), Source::Mapped(map));
             }
-            let file = disk.open(Folder::Log, &text, Access::Read)?;
-            let map = file.map()?;
-            let length_bytes = map.length_bytes().min((u32::MAX - BLOCK).into());
-            Ok((file, Source::Sealed(map), length_bytes as u32))
+            Ok((
+                file,
+                source,
+                length_bytes.min((u32::MAX - BLOCK).into()) as u32,
+            ))
         };
         let (file, source, length_bytes) = open().context("open", Folder::Log, &text)?;
         let mut reader = Self {
@@ -169,7 +198,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn prefetch(&self, range: Range<u32>) {
-        if let Source::Sealed(map) = &self.source {
+        if let Source::Mapped(map) = &self.source {
             map.prefetch(range.start.into()..range.end.into());
         }
     }
@@ -225,12 +254,12 @@ impl<'a> Reader<'a> {
         self.window.clear();
         self.window_start = range.start;
         match &mut self.source {
-            Source::Sealed(map) => map.copy(range.start.into()..range.end.into(), &mut self.window),
-            Source::Active(blocks) => {
+            Source::Mapped(map) => map.copy(range.start.into()..range.end.into(), &mut self.window),
+            Source::Direct(blocks) => {
                 self.window_start -= range.start % BLOCK;
                 let wanted = (range.end.next_multiple_of(BLOCK) - self.window_start) as usize;
-                if blocks.len() < wanted {
-                    *blocks = AlignedBuffer::new(wanted);
+                if blocks.len() < wanted.max(1) {
+                    *blocks = AlignedBuffer::new(wanted.max(1));
                 }
                 let read = (self.file).read_at(&mut blocks[..wanted], self.window_start.into())?;
                 self.window.extend_from_slice(&blocks[..read]);

@@ -10,7 +10,7 @@ use crate::error::{Context, Result};
 use crate::log::Location;
 use crate::log::files::Pin;
 use crate::log::name::UNFINISHED;
-use crate::log::reader::Reader;
+use crate::log::reader::{Caching, Reader};
 use crate::{Event, StoreError, Ticket};
 use std::sync::Arc;
 
@@ -143,7 +143,10 @@ fn begin(destination: &dyn Disk) -> Result<()> {
 }
 
 fn copy(disk: &dyn Disk, destination: &dyn Disk, file: &Pin, end: Location) -> Result<()> {
-    let (mut reader, name) = (Reader::open(disk, **file, end)?, file.to_string());
+    let (mut reader, name) = (
+        Reader::open(disk, **file, end, Caching::Keep)?,
+        file.to_string(),
+    );
     let copy = destination.open(Folder::Log, &name, Access::Write);
     let copy = copy.context("create the backup's", Folder::Log, &name)?;
     reader.copy_out(0..reader.length_bytes(), |bytes, offset_bytes| {

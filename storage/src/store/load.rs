@@ -196,6 +196,7 @@ impl Store {
             queue: at.0,
             lane: at.1,
             written,
+            direct_bytes_min: self.segment_bytes / 64,
             files: Vec::new(),
         };
         let mut fetched = Fetched::default();
@@ -303,7 +304,7 @@ fn plan(lane: &mut Lane, wanted: Want, ahead_bytes: u64) -> Step {
         Want::Ahead => 0,
     };
     let (mut payloads, mut walked_bytes, mut unknown) = (Vec::new(), 0, None);
-    let (mut halfway, mut last) = (None, 0);
+    let (mut quarter, mut last) = (None, 0);
     for sequence in lane.ready().iter_from(from) {
         let Some((_, slot)) = lane.cache.find(sequence) else {
             unknown = Some(sequence);
@@ -317,18 +318,18 @@ fn plan(lane: &mut Lane, wanted: Want, ahead_bytes: u64) -> Step {
         }
         walked_bytes += u64::from(slot.entry.record_bytes) + SLOT_BYTES;
         last = sequence;
-        if 2 * walked_bytes >= ahead_bytes {
-            halfway.get_or_insert(sequence);
+        if 4 * walked_bytes >= ahead_bytes {
+            quarter.get_or_insert(sequence);
         }
         if walked_bytes >= ahead_bytes {
             break;
         }
     }
     if from == 0 {
-        // Once half of this has been taken, it is time for the next half.
-        lane.read_ahead_at = match (unknown, halfway) {
+        // Once a quarter of this has been taken, it is time for more: that may take two reads.
+        lane.read_ahead_at = match (unknown, quarter) {
             (Some(_), _) => 0,
-            (None, Some(halfway)) => halfway.min(last),
+            (None, Some(quarter)) => quarter.min(last),
             (None, None) => last,
         };
     }

@@ -12,7 +12,7 @@ use crate::index::page::Entry;
 use crate::index::{Held, Index};
 use crate::log::files::Pin;
 use crate::log::frame::Kind;
-use crate::log::reader::{Found, Reader};
+use crate::log::reader::{Caching, Found, Reader};
 use crate::log::record::MessageRecord;
 use crate::log::{Location, damage};
 use crate::queue::Chore;
@@ -232,7 +232,7 @@ impl Rewrite {
     }
 
     fn scan(&mut self, disk: &dyn Disk, file: &Pin, push: &mut impl FnMut(Entry)) -> Result<()> {
-        let mut reader = Reader::open(disk, **file, self.written)?;
+        let mut reader = Reader::open(disk, **file, self.written, Caching::Keep)?;
         let (mut places, mut damaged) = (Vec::new(), Vec::new());
         reader.scan(HEADER_BYTES..u32::MAX, |found| {
             match found {

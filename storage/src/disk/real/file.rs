@@ -17,7 +17,7 @@ pub(super) struct RealFile {
 
 impl RealFile {
     pub fn open(path: &Path, access: Access) -> io::Result<Self> {
-        let writable = access != Access::Read;
+        let writable = access.is_writable();
         let file = fs::File::options()
             .read(true)
             .write(writable)
@@ -29,7 +29,7 @@ impl RealFile {
             file.lock_shared()?;
         }
         Ok(Self {
-            is_direct: access == Access::Direct && bypass_cache(&file),
+            is_direct: access.is_direct() && bypass_cache(&file),
             file: Arc::new(file),
         })
     }

@@ -27,14 +27,14 @@ impl SimFile {
     pub fn assert_aligned(&self, buffer: &[u8], offset_bytes: u64) {
         let values = [buffer.as_ptr().addr(), buffer.len(), offset_bytes as usize];
         assert!(
-            self.access != Access::Direct || values.iter().all(|value| value % BLOCK_BYTES == 0),
+            !self.access.is_direct() || values.iter().all(|value| value % BLOCK_BYTES == 0),
             "direct I/O of {} bytes at {offset_bytes} is not aligned",
             buffer.len(),
         );
     }
 
     fn assert_writable(&self) {
-        assert_ne!(self.access, Access::Read, "a read-only file was changed");
+        assert!(self.access.is_writable(), "a read-only file was changed");
     }
 }
 

@@ -181,7 +181,7 @@ impl Machine {
     /// Returns the file with one more handle counted.
     pub fn open(&mut self, folder: Folder, name: &str, access: Access) -> io::Result<InodeId> {
         let found = self.folder(folder).find(name);
-        let creates = found.is_none() && access != Access::Read && self.has_folders;
+        let creates = found.is_none() && access.is_writable() && self.has_folders;
         let inode = found.unwrap_or(self.inode_next);
         let action = format_args!("open {folder:?}/{name} for {access:?} as #{inode}");
         if creates {
