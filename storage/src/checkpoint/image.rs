@@ -5,11 +5,13 @@ use crate::index::file::IndexFile;
 use crate::index::page::Page;
 use crate::log::control::{self, LaneState, NUMBER_MAX, Roster};
 use crate::log::files::Usage;
+use crate::log::frame::Kind;
 use crate::log::{Extent, Location};
 use crate::queue::Queue;
 use crate::queue::deadlines::{Deadlines, DeadlinesImage};
 use crate::queue::lane::Lane;
 use crate::sequence_set::SequenceSet;
+use crate::whole_file::Draft;
 use crate::{QueueId, varint};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -109,10 +111,18 @@ pub fn restore_queue(
 pub const SUMMARY_ID: u64 = NUMBER_MAX;
 
 /// An encoded increment: images and the summary, by id. An empty part means that its id is gone.
-#[derive(Default)]
 pub struct Increment {
-    pub parts: Vec<u8>,
+    pub record: Draft,
     scratch: Vec<u8>,
+}
+
+impl Default for Increment {
+    fn default() -> Self {
+        Self {
+            record: Draft::new(Kind::Increment),
+            scratch: Vec::new(),
+        }
+    }
 }
 
 impl Increment {
@@ -121,16 +131,12 @@ impl Increment {
         if let Some(part) = part {
             control::encode(part, &mut self.scratch);
         }
-        put_part(&mut self.parts, id, &self.scratch);
+        let (mut prefix, mut length) = ([0; 2 * varint::BYTES_MAX], 0);
+        varint::put(&mut prefix, &mut length, id);
+        varint::put(&mut prefix, &mut length, self.scratch.len() as u64);
+        self.record.buffer().extend_from_slice(&prefix[..length]);
+        self.record.buffer().extend_from_slice(&self.scratch);
     }
-}
-
-pub fn put_part(bytes: &mut Vec<u8>, id: u64, part: &[u8]) {
-    let (mut prefix, mut length) = ([0; 2 * varint::BYTES_MAX], 0);
-    varint::put(&mut prefix, &mut length, id);
-    varint::put(&mut prefix, &mut length, part.len() as u64);
-    bytes.extend_from_slice(&prefix[..length]);
-    bytes.extend_from_slice(part);
 }
 
 pub fn take_part<'a>(bytes: &mut &'a [u8]) -> Option<(u64, &'a [u8])> {

@@ -1,6 +1,6 @@
 //! The checkpoint's file. These calls block, and run on a worker or at the start.
 
-use super::image::{put_part, take_part};
+use super::image::{Increment, take_part};
 use crate::disk::{Access, Disk, Folder};
 use crate::error::{Context, Result};
 use crate::header::{FileKind, HEADER_BYTES, Header, Identity};
@@ -89,20 +89,21 @@ impl Journal {
             .context("write", Folder::Index, NAME)
     }
 
-    /// Adds an increment, durably. Returns the journal and how much was written. Once the file is
-    /// `slack_bytes` over twice the size of what it says, it is replaced by a shorter one.
-    pub fn add(self, disk: &dyn Disk, increment: &[u8], slack_bytes: u64) -> Result<(Self, u64)> {
-        if self.length_bytes > 2 * self.folded_bytes + slack_bytes {
-            return self.replace(disk, increment);
-        }
-        let record = whole_file::record(Kind::Increment, increment, self.salt, self.length_bytes);
+    /// Whether the file is `slack_bytes` over twice the size of what it says.
+    pub fn is_bloated(self, slack_bytes: u64) -> bool {
+        self.length_bytes > 2 * self.folded_bytes + slack_bytes
+    }
+
+    /// Adds an increment, durably. Returns the journal and how much was written.
+    pub fn add(self, disk: &dyn Disk, increment: &mut Increment) -> Result<(Self, u64)> {
+        let record = increment.record.seal(self.salt, self.length_bytes);
         (disk.open(Folder::Index, NAME, Access::Write))
             .and_then(|file| {
                 // Someone may have deleted the file since, which is allowed.
                 if file.length_bytes()? != self.length_bytes {
-                    return Err(changed());
+                    return Err(io::Error::other("it has been changed or damaged"));
                 }
-                file.write_at(&record, self.length_bytes)?;
+                file.write_at(record, self.length_bytes)?;
                 file.sync()
             })
             .context("write", Folder::Index, NAME)?;
@@ -114,24 +115,9 @@ impl Journal {
         Ok((journal, record.len() as u64))
     }
 
-    fn replace(self, disk: &dyn Disk, increment: &[u8]) -> Result<(Self, u64)> {
-        let contents = Contents::read(disk)?;
-        let folded = contents.as_ref().map(Contents::fold);
-        let Some((mut parts, _)) = folded.filter(|found| found.1.length_bytes == self.length_bytes)
-        else {
-            return Err(changed()).context("read", Folder::Index, NAME);
-        };
-        overlay(&mut parts, increment);
-        let mut whole = Vec::new();
-        for (id, part) in parts {
-            put_part(&mut whole, id, part);
-        }
-        Self::create(disk, &whole)
-    }
-
     /// Replaces the file, atomically, by one with a single increment that holds everything.
-    pub fn create(disk: &dyn Disk, increment: &[u8]) -> Result<(Self, u64)> {
-        let record = (Kind::Increment, increment);
+    pub fn create(disk: &dyn Disk, increment: &mut Increment) -> Result<(Self, u64)> {
+        let record = &mut increment.record;
         let (salt, length_bytes) =
             whole_file::replace(disk, Folder::Index, NAME, IDENTITY, record)?;
         let journal = Self {
@@ -141,8 +127,4 @@ impl Journal {
         };
         Ok((journal, length_bytes))
     }
-}
-
-fn changed() -> io::Error {
-    io::Error::other("it has been changed or damaged")
 }

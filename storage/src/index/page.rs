@@ -18,6 +18,10 @@ const MAGIC: &[u8; 4] = b"WIDX";
 const PAGE_HEADER_BYTES: usize = 30;
 const FIELDS: usize = 8;
 const ENTRY_BYTES_MAX: usize = 1 + FIELDS * varint::BYTES_MAX;
+/// Few entries take more than this.
+const ENTRY_BYTES_USUAL: usize = 24;
+/// Every short queue has an open page, so doubling its room would waste too much.
+const GROWTH_BYTES_MAX: usize = 192;
 const NEVER: u64 = u64::MAX;
 
 /// What a queue knows of a message without reading it.
@@ -135,6 +139,13 @@ impl Page {
         }
         self.sequences.end = entry.sequence + 1;
         self.count += 1;
+        if self.bytes.capacity() - self.bytes.len() < ENTRY_BYTES_USUAL {
+            self.bytes.reserve_exact(
+                self.bytes
+                    .len()
+                    .clamp(2 * ENTRY_BYTES_USUAL, GROWTH_BYTES_MAX),
+            );
+        }
         let (fields, predicted) = (entry.fields(), last.predict());
         if fields == predicted {
             self.bytes.push(0);

@@ -74,9 +74,9 @@ impl Gaps {
         self.0 = ranges;
         // No crash may bring back a file that is recorded as absent.
         (disk.sync_folder(Folder::Log)).context("sync", Folder::Log, "")?;
-        let mut content = Vec::new();
-        control::encode(&self.0, &mut content);
-        match whole_file::replace(disk, Folder::Log, GAPS, IDENTITY, (Kind::Table, &content)) {
+        let mut draft = whole_file::Draft::new(Kind::Table);
+        control::encode(&self.0, draft.buffer());
+        match whole_file::replace(disk, Folder::Log, GAPS, IDENTITY, &mut draft) {
             Err(error) if error.is_disk_full() => {
                 tracing::warn!("{error}; put no missing log file back");
                 Ok(())

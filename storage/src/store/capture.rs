@@ -7,6 +7,7 @@
 use super::Store;
 use super::compaction::Round;
 use crate::checkpoint::image::{Image, Increment, LaneImage, SUMMARY_ID, Summary};
+use crate::checkpoint::journal::Journal;
 use crate::index::file::IndexFile;
 use crate::index::flush::Flush;
 use crate::log::files::Pin;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Capture {
+    base: Option<Journal>,
     increment: Increment,
     flushes: BTreeMap<QueueId, Vec<Flush>>,
     dead_indexes: Vec<IndexFile>,
@@ -25,8 +27,19 @@ pub struct Capture {
     left: Option<usize>,
 }
 
+impl Capture {
+    pub fn onto(base: Option<Journal>) -> Self {
+        Self {
+            base,
+            ..Self::default()
+        }
+    }
+}
+
 /// What is to be written and removed once the log is synced up to the capture's end.
 pub struct Plan {
+    /// What the increment is added to. With none, it holds everything and replaces the file.
+    pub base: Option<Journal>,
     pub increment: Increment,
     pub flushes: Vec<Flush>,
     pub dead_indexes: Vec<IndexFile>,
@@ -79,6 +92,7 @@ impl Store {
         };
         increment.add(SUMMARY_ID, Some(&summary));
         Plan {
+            base: capture.base,
             increment,
             flushes: capture.flushes.into_values().flatten().collect(),
             dead_indexes,

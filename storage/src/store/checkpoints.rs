@@ -141,7 +141,7 @@ impl Store {
         let is_idle = |store: &Self| !store.checkpoints.is_running();
         self.checkpoints.closing = true;
         self.block_until(is_idle)?;
-        self.checkpoints.phase = Phase::Capturing(Box::default());
+        self.begin_capture();
         self.block_until(is_idle)
     }
 
@@ -158,7 +158,7 @@ impl Store {
             if self.start_reindexing(Destination::File) {
                 self.checkpoints.phase = Phase::Working;
             } else if (is_due || self.must_reclaim()) && !self.awaits_space() {
-                self.checkpoints.phase = Phase::Capturing(Box::default());
+                self.begin_capture();
             }
         }
         if self.is_capturing()
@@ -173,13 +173,12 @@ impl Store {
         }
         let (phase, durable) = (&mut self.checkpoints.phase, self.writer.durable());
         if matches!(phase, Phase::AwaitingLog(ticket, _) if *ticket <= durable)
-            && let Phase::AwaitingLog(_, plan) = std::mem::replace(phase, Phase::Working)
+            && let Phase::AwaitingLog(_, mut plan) = std::mem::replace(phase, Phase::Working)
         {
-            let (journal, slack_bytes) = (self.checkpoints.journal, self.segment_bytes / 16);
             self.spawn(
                 Worker::Checkpoints,
                 move |disk| {
-                    let outcome = write(disk, &plan, journal, slack_bytes);
+                    let outcome = write(disk, &mut plan);
                     (plan, outcome)
                 },
                 |store, (plan, outcome)| store.checkpoint_written(*plan, outcome),
@@ -191,6 +190,15 @@ impl Store {
         self.checkpoints.phase = Phase::Idle;
     }
 
+    fn begin_capture(&mut self) {
+        let slack_bytes = self.segment_bytes / 16;
+        let base = (self.checkpoints.journal).filter(|journal| !journal.is_bloated(slack_bytes));
+        if base.is_none() {
+            self.catalog.mark_all_changed();
+        }
+        self.checkpoints.phase = Phase::Capturing(Box::new(Capture::onto(base)));
+    }
+
     /// Takes one step of the capture, and after the last one starts to wait for the log.
     fn advance_capture(&mut self, mut capture: Box<Capture>) {
         if !self.capture_step(&mut capture) {
@@ -198,7 +206,7 @@ impl Store {
             return;
         }
         let plan = self.end_capture(*capture, !self.checkpoints.closing);
-        let increment_bytes = plan.increment.parts.len() as u64;
+        let increment_bytes = plan.increment.record.length_bytes();
         let cost_bytes = increment_bytes + INDEX_FILE_COST_BYTES * plan.flushes.len() as u64;
         let state = &mut self.checkpoints;
         state.interval_bytes =
@@ -227,7 +235,6 @@ impl Store {
                 if self.checkpoints.journal.take().is_some() {
                     tracing::warn!("{error}; until a checkpoint succeeds, a restart takes longer");
                 }
-                self.catalog.mark_all_changed();
                 self.checkpoints.stale = true;
             }
         }
@@ -241,11 +248,11 @@ impl Store {
 /// The size of the index pages written, and then how the increment fared.
 type Outcome = Result<(u64, Result<(Journal, u64)>)>;
 
-fn write(disk: &dyn Disk, plan: &Plan, journal: Option<Journal>, slack_bytes: u64) -> Outcome {
+fn write(disk: &dyn Disk, plan: &mut Plan) -> Outcome {
     let outcome = Flush::write_all(disk, &plan.flushes).map(|index_bytes| {
-        let journal = match journal {
-            Some(journal) => journal.add(disk, &plan.increment.parts, slack_bytes),
-            None => Journal::create(disk, &plan.increment.parts),
+        let journal = match plan.base {
+            Some(journal) => journal.add(disk, &mut plan.increment),
+            None => Journal::create(disk, &mut plan.increment),
         };
         (index_bytes, journal)
     });

@@ -79,9 +79,6 @@ impl Store {
             watermarks: watermarks::Watermarks::new(&options, space),
         };
         store.note_damage(recovered.damage);
-        if recovered.journal.is_none() {
-            store.catalog.mark_all_changed();
-        }
         let had_crashed = store.catalog.roster.crashed_at == store.opened_at;
         store.log_start(had_crashed, recovered.is_vouched_for);
         match store.sync() {
