@@ -2,6 +2,7 @@
 
 use super::files::Pin;
 use super::frame::Kind;
+use super::name::FileName;
 use super::pack::{Finder, TABLE_STEP_BYTES};
 use super::reader::{Caching, Reader, WINDOW_BYTES};
 use super::record::MessageRecord;
@@ -18,6 +19,8 @@ use std::ops::Range;
 const GAP_BYTES_MAX: u32 = 16 << 10;
 /// Nothing is read ahead past the page cache, so each request is large.
 const DIRECT_STRIDE_BYTES: u32 = 640 << 10;
+/// A queue that shares the log with many others has a few records in each of many files.
+const OPEN_FILES_MAX: usize = 16;
 
 pub struct Request {
     pub queue: QueueId,
@@ -37,20 +40,77 @@ pub struct Fetched {
     arena: Arena,
 }
 
+/// The part of a file that holds the record of `entry`.
+fn span(file: FileName, finder: &Finder, entry: &Entry) -> Range<u32> {
+    let slack_bytes = if file.packed { 2 * TABLE_STEP_BYTES } else { 0 };
+    let start = finder.offset_near(entry.location);
+    start..start.saturating_add(entry.record_bytes.saturating_add(slack_bytes))
+}
+
+/// Where the wanted records of one file are.
+struct Plan<'a> {
+    finder: Finder,
+    runs: Vec<(Range<u32>, &'a [Entry])>,
+    stride_bytes_max: u32,
+}
+
+impl<'a> Plan<'a> {
+    /// Has the device start on `entries`.
+    fn start(reader: &mut Reader, caching: Caching, entries: &'a [Entry]) -> Result<Self> {
+        let finder = Finder::new(reader)?;
+        let name = reader.name();
+        let span = |entry: &Entry| span(name, &finder, entry);
+        let runs: Vec<_> = entries
+            .chunk_by(|one, next| span(next).start <= span(one).end.saturating_add(GAP_BYTES_MAX))
+            .map(|run| (span(&run[0]).start..span(&run[run.len() - 1]).end, run))
+            .collect();
+        runs.iter()
+            .for_each(|(range, _)| reader.prefetch(range.clone()));
+        if let [(range, run)] = &runs[..]
+            && run.len() > 1
+        {
+            // A dense queue will want what follows next.
+            reader.prefetch(range.end..range.end.saturating_add(range.len() as u32));
+        }
+        let stride_bytes_max = match caching {
+            Caching::Keep => WINDOW_BYTES,
+            Caching::Bypass => DIRECT_STRIDE_BYTES,
+        };
+        Ok(Self {
+            finder,
+            runs,
+            stride_bytes_max,
+        })
+    }
+}
+
 impl Request {
     pub fn run(&self, disk: &dyn Disk) -> Result<Fetched> {
         let mut fetched = Fetched::default();
-        for (pin, entries) in &self.files {
-            let (caching, stride_bytes_max) = if !pin.packed && self.is_long_run(entries) {
-                (Caching::Bypass, DIRECT_STRIDE_BYTES)
+        let mut files = self.files.iter().map(|(pin, entries)| {
+            let is_direct = !pin.packed && self.is_long_run(entries);
+            let caching = if is_direct {
+                Caching::Bypass
             } else {
-                (Caching::Keep, WINDOW_BYTES)
+                Caching::Keep
             };
-            let mut reader = Reader::open(disk, **pin, self.written, caching)?;
-            for range in self.read_file(&mut reader, stride_bytes_max, entries, &mut fetched)? {
-                fetched
-                    .damage
-                    .push(damage::report(disk, &mut reader, range, Some(self.queue)));
+            (**pin, caching, entries)
+        });
+        while files.len() > 0 {
+            let names = files
+                .clone()
+                .take(OPEN_FILES_MAX)
+                .map(|(name, caching, _)| (name, caching));
+            let mut readers = Reader::open_some(disk, names, self.written)?;
+            // Every run is asked for before any is waited for, so that the device reads them together.
+            let plans = (readers.iter_mut().zip(&mut files))
+                .map(|(reader, (_, caching, entries))| Plan::start(reader, caching, entries))
+                .collect::<Result<Vec<_>>>()?;
+            for (mut reader, plan) in readers.into_iter().zip(plans) {
+                for range in self.read_file(&mut reader, plan, &mut fetched)? {
+                    let report = damage::report(disk, &mut reader, range, Some(self.queue));
+                    fetched.damage.push(report);
+                }
             }
         }
         Ok(fetched)
@@ -69,46 +129,20 @@ impl Request {
     fn read_file(
         &self,
         reader: &mut Reader,
-        stride_bytes_max: u32,
-        entries: &[Entry],
+        Plan {
+            mut finder,
+            runs,
+            stride_bytes_max,
+        }: Plan<'_>,
         fetched: &mut Fetched,
     ) -> Result<Vec<Range<u32>>> {
-        let mut finder = Finder::new(reader)?;
-        let slack_bytes = if reader.name().packed {
-            2 * TABLE_STEP_BYTES
-        } else {
-            0
-        };
-        let span = |finder: &Finder, entry: &Entry| {
-            let start = finder.offset_near(entry.location);
-            start..start.saturating_add(entry.record_bytes.saturating_add(slack_bytes))
-        };
-        let runs: Vec<_> = entries
-            .chunk_by(|one, next| {
-                span(&finder, next).start <= span(&finder, one).end.saturating_add(GAP_BYTES_MAX)
-            })
-            .map(|run| {
-                (
-                    span(&finder, &run[0]).start..span(&finder, &run[run.len() - 1]).end,
-                    run,
-                )
-            })
-            .collect();
-        // Every run is asked for before any is waited for, so that the device reads them together.
-        runs.iter()
-            .for_each(|(range, _)| reader.prefetch(range.clone()));
-        if let [(range, run)] = &runs[..]
-            && run.len() > 1
-        {
-            // A dense queue will want what follows next.
-            reader.prefetch(range.end..range.end.saturating_add(range.len() as u32));
-        }
-
         let (mut places, mut damaged) = (Vec::new(), Vec::<Range<u32>>::new());
         for (range, run) in runs {
             reader.stride_bytes = stride_bytes_max;
             for entry in run {
-                let left_bytes = range.end.saturating_sub(span(&finder, entry).start);
+                let left_bytes = range
+                    .end
+                    .saturating_sub(span(reader.name(), &finder, entry).start);
                 reader.stride_bytes = reader.stride_bytes.min(left_bytes);
                 let found = finder.find(reader, entry.location, entry.record_bytes)?;
                 let message = found.and_then(|record| {

@@ -80,11 +80,34 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Opens a file that nothing is writing.
     pub fn sealed(disk: &'a dyn Disk, name: FileName) -> Result<Self> {
-        Self::new(disk, name, None, Caching::Keep)
+        Self::new(disk, name, None, Caching::Keep)?.with_header()
     }
 
     /// Opens a file of a log that is being written, and is on the device up to `written`.
     pub fn open(
+        disk: &'a dyn Disk,
+        name: FileName,
+        written: Location,
+        caching: Caching,
+    ) -> Result<Self> {
+        Self::beside_writer(disk, name, written, caching)?.with_header()
+    }
+
+    /// Like [`Self::open`] for each of `names`, but the device reads their headers together. It
+    /// stops short at a later file that does not open, so that one free descriptor is enough.
+    pub fn open_some(
+        disk: &'a dyn Disk,
+        names: impl Iterator<Item = (FileName, Caching)>,
+        written: Location,
+    ) -> Result<Vec<Self>> {
+        let mut opening =
+            names.map(|(name, caching)| Self::beside_writer(disk, name, written, caching));
+        let mut readers = Vec::from_iter(opening.next().transpose()?);
+        readers.extend(opening.map_while(Result::ok));
+        readers.into_iter().map(Self::with_header).collect()
+    }
+
+    fn beside_writer(
         disk: &'a dyn Disk,
         name: FileName,
         written: Location,
@@ -123,7 +146,7 @@ impl<'a> Reader<'a> {
             ))
         };
         let (file, source, length_bytes) = open().context("open", Folder::Log, &text)?;
-        let mut reader = Self {
+        let reader = Self {
             disk,
             name,
             file,
@@ -135,19 +158,23 @@ impl<'a> Reader<'a> {
             window_start: 0,
             stride_bytes: 0,
         };
-        reader.header = reader.read_header(&text)?;
-        reader.stride_bytes = WINDOW_BYTES;
-        if reader.header.is_none() {
-            reader.header = super::salt::deduce_header(&mut reader)?;
-        }
+        // Asked for first, or the fault would read far around it.
+        reader.prefetch(0..HEADER_BYTES);
         Ok(reader)
+    }
+
+    fn with_header(mut self) -> Result<Self> {
+        self.header = self.read_header(&self.name.to_string())?;
+        self.stride_bytes = WINDOW_BYTES;
+        if self.header.is_none() {
+            self.header = super::salt::deduce_header(&mut self)?;
+        }
+        Ok(self)
     }
 
     fn read_header(&mut self, name: &str) -> Result<Option<Header>> {
         let identity = self.name.identity();
         let decode = |blocks: &[u8]| Header::decode(blocks, identity, Folder::Log, name);
-        // Asked for first, or the fault would read far around it.
-        self.prefetch(0..HEADER_BYTES);
         // Either copy will do, so no time is spent on one that cannot be read.
         for copies in [0..HEADER_BYTES, 0..BLOCK, BLOCK..HEADER_BYTES] {
             if self.read_window(copies).is_ok()
