@@ -7,6 +7,19 @@ use super::settings::DeadLetterSettings;
 use crate::message::{Envelope, Properties, Property};
 
 const HISTORY: &str = "x-death";
+const COUNT: &str = "count";
+const FIRST_DEATH: [&str; 3] = [
+    "x-first-death-exchange",
+    "x-first-death-queue",
+    "x-first-death-reason",
+];
+const LAST_DEATH: [&str; 3] = [
+    "x-last-death-exchange",
+    "x-last-death-queue",
+    "x-last-death-reason",
+];
+/// Room for all of those, unless the names are long.
+const ADDED_BYTES_USUAL: usize = 768;
 
 /// Why a message left its queue without being acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,25 +86,26 @@ pub(super) fn queues_in_cycle<'a>(
 impl Death<'_> {
     /// The envelope with which the message goes to the dead-letter exchange.
     pub fn record(&self, envelope: &Envelope<'_>, properties: &Properties<'_>) -> Vec<u8> {
-        let others = properties
-            .headers()
-            .iter()
-            .filter(|(name, _)| *name != HISTORY.as_bytes());
-        let mut headers: Table = others
-            .map(|(name, value)| (name, value.to_value()))
-            .collect();
-        let occasions: &[_] = if envelope.is_dead_lettered() {
-            &["last"]
-        } else {
-            &["first", "last"]
-        };
-        for occasion in occasions {
-            headers.insert(format!("x-{occasion}-death-exchange"), envelope.exchange());
-            headers.insert(format!("x-{occasion}-death-queue"), self.queue);
-            headers.insert(format!("x-{occasion}-death-reason"), self.reason.name());
+        let is_first = !envelope.is_dead_lettered();
+        let values = [
+            envelope.exchange(),
+            self.queue.as_bytes(),
+            self.reason.name().as_bytes(),
+        ];
+        let first = FIRST_DEATH.into_iter().zip(values).filter(|_| is_first);
+        let summary = first.chain(LAST_DEATH.into_iter().zip(values));
+
+        let headers = properties.headers();
+        let mut fields = Vec::with_capacity(headers.as_bytes().len() + ADDED_BYTES_USUAL);
+        for (name, value) in headers.iter() {
+            if name != HISTORY.as_bytes()
+                && summary.clone().all(|(ours, _)| ours.as_bytes() != name)
+            {
+                put_name(&mut fields, name);
+                value.encode(&mut fields);
+            }
         }
-        let mut fields = Vec::new();
-        headers.encode_fields(&mut fields);
+        summary.for_each(|(name, value)| put_text(&mut fields, name, value));
         self.write_history(&mut fields, envelope, properties);
 
         let (routing_key, extra_keys) = match &self.settings.routing_key {
@@ -105,61 +119,88 @@ impl Death<'_> {
             (Property::Headers, Some(&fields[..])),
             (Property::Expiration, None),
         ];
+        letter.reserve(envelope.properties().len() + fields.len());
         properties.write_changed(&mut letter, &changes);
         letter
     }
 
-    /// Appends the history as a table field. Older entries are copied as bytes, because along a
-    /// chain of queues, decoding them all at each hop would be most of the work.
+    /// Appends the history as a table field. Nothing is decoded, because along a chain of queues
+    /// that would be most of the work.
     fn write_history(
         &self,
         fields: &mut Vec<u8>,
         envelope: &Envelope<'_>,
         properties: &Properties<'_>,
     ) {
-        let (same, older): (Vec<_>, Vec<_>) = history(envelope, properties).partition(|&entry| {
+        let is_same = |&entry: &TableRef<'_>| {
             text(entry, "queue") == self.queue.as_bytes()
                 && text(entry, "reason") == self.reason.name().as_bytes()
-        });
-        let mut newest = match same.first() {
-            Some(entry) => entry.to_table(),
-            None => self.new_entry(envelope, properties),
         };
-        let count = newest.get("count").and_then(Value::as_int).unwrap_or(0);
-        newest.insert("count", count + 1);
-
-        let mut entries = Vec::new();
-        Value::Table(newest).encode(&mut entries);
-        for entry in older {
-            put_nested(&mut entries, b'F', entry.as_bytes());
-        }
-        fields.put_u8(HISTORY.len() as u8);
-        fields.put_slice(HISTORY.as_bytes());
-        put_nested(fields, b'A', &entries);
+        put_name(fields, HISTORY.as_bytes());
+        put_sized(fields, b'A', |entries| {
+            put_sized(entries, b'F', |newest| {
+                match history(envelope, properties).find(is_same) {
+                    Some(earlier) => write_repeat(newest, earlier),
+                    None => self.write_entry(newest, envelope, properties),
+                }
+            });
+            for older in history(envelope, properties).filter(|entry| !is_same(entry)) {
+                put_sized(entries, b'F', |out| out.put_slice(older.as_bytes()));
+            }
+        });
     }
 
-    fn new_entry(&self, envelope: &Envelope<'_>, properties: &Properties<'_>) -> Table {
-        let keys = std::iter::once(envelope.routing_key()).chain(envelope.extra_keys().visible());
-        let mut entry = Table::from_iter([
-            ("count", Value::I64(0)),
-            ("reason", self.reason.name().into()),
-            ("queue", self.queue.into()),
-            ("time", Value::Timestamp(self.wall_ms / 1000)),
-            ("exchange", envelope.exchange().into()),
-            (
-                "routing-keys",
-                Value::Array(keys.map(Value::from).collect()),
-            ),
-        ]);
+    fn write_entry(&self, out: &mut Vec<u8>, envelope: &Envelope<'_>, properties: &Properties<'_>) {
+        put_field(out, COUNT, &Value::I64(1));
+        put_text(out, "reason", self.reason.name().as_bytes());
+        put_text(out, "queue", self.queue.as_bytes());
+        put_field(out, "time", &Value::Timestamp(self.wall_ms / 1000));
+        put_text(out, "exchange", envelope.exchange());
+        put_name(out, b"routing-keys");
+        put_sized(out, b'A', |keys| {
+            for key in
+                std::iter::once(envelope.routing_key()).chain(envelope.extra_keys().visible())
+            {
+                put_sized(keys, b'S', |out| out.put_slice(key));
+            }
+        });
         if let Some(expiration) = properties.get(Property::Expiration) {
-            entry.insert("original-expiration", expiration);
+            put_text(out, "original-expiration", expiration);
         }
-        entry
     }
 }
 
-fn put_nested(out: &mut Vec<u8>, tag: u8, contents: &[u8]) {
+/// Writes an earlier entry again, counted once more.
+fn write_repeat(out: &mut Vec<u8>, earlier: TableRef<'_>) {
+    let count = earlier.get(COUNT).and_then(ValueRef::as_int).unwrap_or(0);
+    put_field(out, COUNT, &Value::I64(count + 1));
+    for (name, value) in earlier.iter().filter(|(name, _)| *name != COUNT.as_bytes()) {
+        put_name(out, name);
+        value.encode(out);
+    }
+}
+
+fn put_name(out: &mut Vec<u8>, name: &[u8]) {
+    out.put_u8(name.len() as u8);
+    out.put_slice(name);
+}
+
+fn put_field(out: &mut Vec<u8>, name: &str, value: &Value) {
+    put_name(out, name.as_bytes());
+    value.encode(out);
+}
+
+fn put_text(out: &mut Vec<u8>, name: &str, text: &[u8]) {
+    put_name(out, name.as_bytes());
+    put_sized(out, b'S', |out| out.put_slice(text));
+}
+
+/// Appends a value of a type that starts with its length.
+fn put_sized(out: &mut Vec<u8>, tag: u8, put_contents: impl FnOnce(&mut Vec<u8>)) {
     out.put_u8(tag);
-    out.put_u32(contents.len() as u32);
-    out.put_slice(contents);
+    out.put_u32(0);
+    let start = out.len();
+    put_contents(out);
+    let length = ((out.len() - start) as u32).to_be_bytes();
+    out[start - length.len()..start].copy_from_slice(&length);
 }
