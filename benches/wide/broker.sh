@@ -10,12 +10,14 @@ declare -A ours=() peer=()
 # The system's temporary directory is often in memory, where a sync costs nothing.
 scratch=$(mktemp -d "${WARREN_BENCH_DIR:-.}/scratch-XXXXXX")
 
+# The latest first, so that no load outlives its broker.
 stop_children() {
-  local children
-  mapfile -t children < <(jobs -p)
-  # One may have ended by itself.
-  kill "${children[@]}" 2>/dev/null || true
-  wait
+  local child
+  for child in $(jobs -p | tac); do
+    # It may have ended by itself.
+    kill "$child" 2>/dev/null || true
+    wait "$child" || true
+  done
 }
 trap 'stop_children; rm -rf "$scratch"' EXIT
 
