@@ -169,6 +169,8 @@ fn requests_that_would_do_harm_or_nothing_are_refused() {
     let http = broker.http();
     let columns = format!("/queues?columns={}", "a,".repeat(300));
     (http.call("GET", &columns, NONE)).expect_refusal(400, "at most 256 columns");
+    let policy = json!({"pattern": "", "definition": {"max-length": "5"}});
+    (http.put("/policies/%2F/p", policy)).expect_refusal(400, "its type is longstr");
     let limits = json!({"value": {"max-queues": 1}});
     (http.put("/parameters/vhost-limits/%2F/other", limits)).expect_refusal(400, "called limits");
     let headers = json!({"headers": {"big": "x".repeat(200_000)}});

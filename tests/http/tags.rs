@@ -201,7 +201,7 @@ fn each_route_admits_exactly_the_tags_that_it_should() {
 }
 
 #[test]
-fn management_sees_its_own_and_monitoring_sees_everything() -> Outcome {
+fn management_sees_its_own_and_monitoring_sees_all_but_the_insides_of_vhosts() -> Outcome {
     let (broker, _guests) = start();
     let admin = broker.http();
     admin.put("/vhosts/other", NONE).expect(201);
@@ -219,9 +219,9 @@ fn management_sees_its_own_and_monitoring_sees_everything() -> Outcome {
 
     for (path, field, of_own, of_all) in [
         ("/vhosts", "name", json!(["/"]), json!(["/", "other"])),
-        ("/queues", "name", json!([]), json!(["secret"])),
-        ("/bindings", "destination", json!([]), json!(["secret"])),
-        ("/policies", "name", json!([]), json!(["p"])),
+        ("/queues", "name", json!([]), json!([])),
+        ("/bindings", "destination", json!([]), json!([])),
+        ("/policies", "name", json!([]), json!([])),
         (
             "/connections?sort=user",
             "user",
@@ -248,7 +248,16 @@ fn management_sees_its_own_and_monitoring_sees_everything() -> Outcome {
     own.call("GET", "/queues/other/secret", NONE).expect(401);
     own.put("/policies/other/p", policy).expect(401);
     all.call("GET", &job, NONE).expect(404);
+    for path in [
+        "/queues/other/secret",
+        "/queues/other/secret/bindings",
+        "/exchanges/other",
+        "/consumers/other",
+    ] {
+        all.call("GET", path, NONE).expect(401);
+    }
     // To see a queue is not to read it.
+    grant(&admin, "other", "monitoring", "");
     all.get("/queues/other/secret");
     all.post("/queues/other/secret/browse", NONE).expect(401);
     all.delete("/queues/other/secret/contents").expect(401);

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::task::{JoinHandle, yield_now};
 use tracing::level_filters::LevelFilter;
@@ -12,11 +12,7 @@ use warren_core::{Broker, BrokerError, Census, Clock, Survey};
 use warren_links::Links;
 use warren_net::CertificateFile;
 
-/// How long work of any size keeps the broker before clients have it again.
-const SLICE_MIN: Duration = Duration::from_micros(50);
-/// On a busy machine a slice is as long as the wait for it was, up to this. Otherwise the work
-/// would crawl, and clients there wait that long for each other anyway.
-const SLICE_MAX: Duration = Duration::from_millis(1);
+use crate::pace;
 
 /// Whatever owns the broker.
 pub trait Host: Send + Sync {
@@ -77,8 +73,7 @@ impl Api {
         let mut paused = Instant::now();
         loop {
             let has_more = self.with(|broker| {
-                let began = Instant::now();
-                let end = began + (began - paused).clamp(SLICE_MIN, SLICE_MAX);
+                let end = pace::slice_end(paused);
                 while step(broker) {
                     if Instant::now() >= end {
                         return true;
@@ -90,9 +85,7 @@ impl Api {
                 return;
             }
             yield_now().await;
-            paused = Instant::now();
-            // A client's thread that was woken on this core would otherwise wait for a timer tick.
-            std::thread::yield_now();
+            paused = pace::give_way();
         }
     }
 
@@ -103,14 +96,21 @@ impl Api {
         self.in_slices(step).await;
     }
 
-    /// The keys of the queues or exchanges that `begin` starts to list.
+    /// The keys of the queues or exchanges that `begin` starts to list, each once, in the order of
+    /// their objects in memory.
     pub async fn census<K: Copy + Ord>(
         &self,
         begin: impl FnOnce(&mut Broker) -> Result<Census<K>, BrokerError>,
     ) -> Result<Vec<K>, BrokerError> {
         let mut census = self.with(begin)?;
         (self.in_slices(|broker| broker.advance_census(&mut census))).await;
-        Ok(census.finish())
+        let mut keys = census.into_keys();
+        keys.sort_unstable_by(|left, right| {
+            pace::step();
+            left.cmp(right)
+        });
+        keys.dedup();
+        Ok(keys)
     }
 
     /// Brings the totals of vhosts and of the node up to date.

@@ -128,6 +128,18 @@ impl Fields<'_> {
         self.columns.within(name).is_some()
     }
 
+    /// Whether a value is being picked out, to sort by.
+    #[inline]
+    pub fn is_picking(&self) -> bool {
+        matches!(self.sink, Sink::Value(_))
+    }
+
+    /// Whether the one value that is being picked out has been put, so that the rest can be skipped.
+    #[inline]
+    pub fn has_picked(&self) -> bool {
+        matches!(&self.sink, Sink::Value(picked) if !picked.is_null())
+    }
+
     /// Whether a field was asked for by its name.
     pub fn names(&self, name: &str) -> bool {
         self.columns.names(name)

@@ -128,6 +128,7 @@ impl Import {
         commands: impl Fn(T) -> Result<C, BrokerError>,
     ) -> Result<(), ImportError> {
         for (index, entry) in entries.into_iter().enumerate() {
+            crate::pace::step();
             self.commands
                 .extend(commands(entry).map_err(|cause| ImportError {
                     section,

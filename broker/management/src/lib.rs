@@ -13,6 +13,7 @@ mod import;
 mod link;
 mod listing;
 mod metrics;
+mod pace;
 mod routes;
 mod server;
 mod socket;

@@ -21,10 +21,13 @@ use crate::api::Api;
 use crate::call::{Call, Query};
 use crate::error::{ApiError, Outcome, encoded_reply};
 use crate::fields::{Columns, Fields, close};
+use crate::pace;
 use crate::trends::Span;
 
 const PAGE_SIZE_USUAL: usize = 100;
 const PAGE_SIZE_MAX: usize = 500;
+/// Making a row is mostly waiting for memory, and the processor can wait for several at once.
+const ROWS_PER_STEP: usize = 32;
 
 /// How objects are to be described.
 pub(crate) struct Style {
@@ -171,6 +174,7 @@ impl<R> Call<R> {
             }
         };
         let order = |left: &Row, right: &Row| {
+            pace::step();
             let order = compare(&left.value, &right.value)
                 .then_with(|| names(left).cmp(&names(right)))
                 .then(left.index.cmp(&right.index));
@@ -246,16 +250,19 @@ impl Style {
             texts.push_str(text);
             texts.len() - text.len()..texts.len()
         };
-        let visited = self.api.for_each(items, |broker, item| {
-            let index = indexes.next().unwrap_or_default();
-            let pick = |column| Fields::pick(column, |out| item.describe(broker, self, out));
-            let value = sort.map(pick).unwrap_or_default();
-            rows.extend(item.names(broker).map(|(vhost, name)| Row {
-                index,
-                vhost: keep(vhost),
-                name: keep(&name),
-                value,
-            }));
+        let mut runs = items.chunks(ROWS_PER_STEP);
+        let visited = self.api.in_slices(|broker| {
+            for (item, index) in runs.next().into_iter().flatten().zip(&mut indexes) {
+                let pick = |column| Fields::pick(column, |out| item.describe(broker, self, out));
+                let value = sort.map(pick).unwrap_or_default();
+                rows.extend(item.names(broker).map(|(vhost, name)| Row {
+                    index,
+                    vhost: keep(vhost),
+                    name: keep(&name),
+                    value,
+                }));
+            }
+            runs.len() > 0
         });
         visited.await;
         (rows, texts)

@@ -187,3 +187,15 @@ uiTest("a dialog opens and closes by keyboard, and gives the focus back", async 
   await ui.row("typed").waitFor();
   await ui.button("Add queue").and(ui.page.locator(":focus")).waitFor();
 });
+
+uiTest("a protected virtual host is deleted only once that is lifted", async (ui) => {
+  await ui.logIn();
+  await ui.open("vhosts");
+  await ui.act("Add virtual host", { Name: "vault", "Protect from deletion": true });
+  await ui.open("vhosts", "vault");
+  await ui.attempt("Delete");
+  await ui.sees("because it is protected from deletion");
+  await ui.dismiss();
+  await ui.act("Edit virtual host", { "Protect from deletion": false });
+  await ui.act("Delete");
+});

@@ -121,6 +121,17 @@ uiTest("ticked, matching or all messages are moved and deleted, and no others", 
   await ui.attempt("Move all", { "To queue": "missing" });
   await ui.dialog.getByRole("alert").waitFor();
   await ui.dismiss();
+  await ui.open("queues");
+  await ui.act("Add queue", {
+    Name: "full",
+    "Arguments key 1": "x-max-length",
+    "Arguments value 1": "0",
+    "Arguments key 2": "x-overflow",
+    "Arguments value 2": "reject-publish",
+  });
+  await ui.open("queues", "/", "failed", "messages");
+  await ui.act("Move all", { "To queue": "full" });
+  await ui.sees("The destination did not take 3 messages.");
   await ui.act("Delete all");
   await ui.sees("Delete done: 3 messages deleted");
   assert.deepEqual(await broker.bodies("failed"), []);

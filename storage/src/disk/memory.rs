@@ -24,6 +24,7 @@ pub fn keep_free_memory() {
     {
         use std::ffi::c_int;
 
+        const M_MXFAST: c_int = 1;
         const M_TRIM_THRESHOLD: c_int = -1;
         const M_MMAP_THRESHOLD: c_int = -3;
         // SAFETY: this is glibc's signature. The call is thread-safe, and refuses a bad value.
@@ -32,5 +33,8 @@ pub fn keep_free_memory() {
         }
         mallopt(M_TRIM_THRESHOLD, 8 << 20);
         mallopt(M_MMAP_THRESHOLD, 4 << 20);
+        // Small freed blocks would pile up unmerged. After many queues have been deleted, the one
+        // allocation that merges them all would take tens of milliseconds.
+        mallopt(M_MXFAST, 0);
     }
 }

@@ -65,17 +65,15 @@ pub struct Census<K> {
     keys: Vec<K>,
 }
 
-impl<K: Copy + Ord> Census<K> {
+impl<K: Copy> Census<K> {
     fn new(walk: Walk<K>, definitions: &Definitions) -> Self {
         let count = |&key| (walk.names)(&definitions.vhosts[key]).len();
         let keys = Vec::with_capacity(walk.vhosts.iter().map(count).sum());
         Self { walk, keys }
     }
 
-    /// Each key once, in the order of their objects in memory.
-    pub fn finish(mut self) -> Vec<K> {
-        self.keys.sort_unstable();
-        self.keys.dedup();
+    /// The keys in no order, and some perhaps twice.
+    pub fn into_keys(self) -> Vec<K> {
         self.keys
     }
 }
@@ -87,7 +85,7 @@ impl Broker {
         operator: &Operator,
         vhost: Option<&str>,
     ) -> Result<Census<QueueKey>, BrokerError> {
-        let walk = Walk::of_queues(self.vhost_keys_for(operator, vhost)?);
+        let walk = Walk::of_queues(self.vhosts_in(&self.inner_scope(operator, vhost)?));
         Ok(Census::new(walk, &self.definitions))
     }
 
@@ -97,7 +95,7 @@ impl Broker {
         operator: &Operator,
         vhost: Option<&str>,
     ) -> Result<Census<ExchangeKey>, BrokerError> {
-        let walk = Walk::of_exchanges(self.vhost_keys_for(operator, vhost)?);
+        let walk = Walk::of_exchanges(self.vhosts_in(&self.inner_scope(operator, vhost)?));
         Ok(Census::new(walk, &self.definitions))
     }
 

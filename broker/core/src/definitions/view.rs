@@ -48,14 +48,11 @@ impl BindingEnds {
 }
 
 impl Broker {
-    pub(crate) fn vhost_keys_for(
-        &self,
-        operator: &Operator,
-        vhost: Option<&str>,
-    ) -> Result<Vec<VhostKey>, BrokerError> {
-        let Scope(chosen) = self.scope(operator, vhost)?;
-        let all = || self.definitions.vhost_keys.values().copied().collect();
-        Ok(chosen.map_or_else(all, Vec::from_iter))
+    pub(crate) fn vhosts_in(&self, scope: &Scope) -> Vec<VhostKey> {
+        match &scope.0 {
+            Some(chosen) => chosen.iter().copied().collect(),
+            None => self.definitions.vhost_keys.values().copied().collect(),
+        }
     }
 
     /// The names of the vhosts that the operator sees, or of one of them.
@@ -64,7 +61,7 @@ impl Broker {
         operator: &Operator,
         vhost: Option<&str>,
     ) -> Result<Vec<String>, BrokerError> {
-        let keys = self.vhost_keys_for(operator, vhost)?.into_iter();
+        let keys = self.vhosts_in(&self.scope(operator, vhost)?).into_iter();
         Ok(Vec::from_iter(
             keys.map(|key| self.definitions.vhosts[key].name.clone()),
         ))
@@ -134,7 +131,7 @@ impl Broker {
         vhost: &str,
         name: &str,
     ) -> Result<ExchangeKey, BrokerError> {
-        let key = self.definitions.vhosts[self.visible_vhost(operator, vhost)?].exchange(name)?;
+        let key = self.definitions.vhosts[self.open_vhost(operator, vhost)?].exchange(name)?;
         (self.statistics).keep_history(&mut self.definitions.exchanges[key].tally);
         Ok(key)
     }

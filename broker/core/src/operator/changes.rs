@@ -3,7 +3,7 @@
 use warren_access::Permissions;
 use warren_routing::{Table, Value};
 
-use super::{ADMINISTRATOR, Administrator, Operator, Policymaker};
+use super::{ADMINISTRATOR, Administrator, Operator, Policymaker, Scope};
 use crate::broker::Broker;
 use crate::connection::ConnectionId;
 use crate::definitions::{Command, LimitHolder, LinkParameter, Parameter};
@@ -24,7 +24,7 @@ impl Broker {
                 if *kind == PolicyKind::Regular =>
             {
                 Policymaker::try_from(operator.clone())?;
-                self.admitting_vhost(operator, vhost, operator.has(ADMINISTRATOR))?;
+                self.open_vhost(operator, vhost)?;
             }
             Command::PutLinkParameter(LinkParameter { id, .. })
             | Command::DeleteLinkParameter(id) => {
@@ -52,7 +52,7 @@ impl Broker {
 
     /// Checks that an operator may set, restart and delete the links of a vhost.
     pub fn check_link_control(&self, by: &Policymaker, vhost: &str) -> Result<(), BrokerError> {
-        (self.admitting_vhost(by, vhost, by.has(ADMINISTRATOR))).map(drop)
+        self.check_vhost_access(by, vhost)
     }
 
     /// Whether a parameter is a link's whose passwords are not for this operator to see.
@@ -102,7 +102,7 @@ impl Broker {
         kind: PolicyKind,
         vhost: Option<&str>,
     ) -> Result<impl Iterator<Item = &Policy> + use<'_>, BrokerError> {
-        let is_seen = self.vhost_filter(operator, vhost)?;
+        let is_seen = self.vhost_filter(self.inner_scope(operator, vhost)?);
         Ok(self.policies(kind).filter(move |it| is_seen(&it.vhost)))
     }
 
@@ -112,7 +112,10 @@ impl Broker {
         operator: &Policymaker,
         vhost: Option<&str>,
     ) -> Result<Vec<Parameter>, BrokerError> {
-        let (is_seen, mut parameters) = (self.vhost_filter(operator, vhost)?, self.parameters());
+        let (is_seen, mut parameters) = (
+            self.vhost_filter(self.inner_scope(operator, vhost)?),
+            self.parameters(),
+        );
         parameters.retain(|parameter| is_seen(&parameter.vhost));
         Ok(parameters)
     }
@@ -124,7 +127,7 @@ impl Broker {
         operator: &Operator,
         vhost: Option<&str>,
     ) -> Result<Vec<(&LimitHolder, &Table)>, BrokerError> {
-        let is_seen = self.vhost_filter(operator, vhost)?;
+        let is_seen = self.vhost_filter(self.scope(operator, vhost)?);
         let seen = self.all_limits().filter(|(holder, _)| match holder {
             LimitHolder::Vhost(name) => is_seen(name),
             LimitHolder::User(name) => operator.is_or_has(Some(name), ADMINISTRATOR),
@@ -132,12 +135,8 @@ impl Broker {
         Ok(seen.collect())
     }
 
-    fn vhost_filter(
-        &self,
-        operator: &Operator,
-        vhost: Option<&str>,
-    ) -> Result<impl Fn(&str) -> bool + use<'_>, BrokerError> {
-        let (scope, keys) = (self.scope(operator, vhost)?, &self.definitions.vhost_keys);
-        Ok(move |name: &str| keys.get(name).is_some_and(|&key| scope.contains(key)))
+    fn vhost_filter(&self, scope: Scope) -> impl Fn(&str) -> bool + use<'_> {
+        let keys = &self.definitions.vhost_keys;
+        move |name: &str| keys.get(name).is_some_and(|&key| scope.contains(key))
     }
 }

@@ -217,7 +217,7 @@ impl Broker {
         operator: &Operator,
         vhost: Option<&str>,
     ) -> Result<Vec<ConsumerId>, BrokerError> {
-        let scope = self.scope(operator, vhost)?;
+        let scope = self.inner_scope(operator, vhost)?;
         let seen = (self.channels.values()).filter(|it| scope.contains(it.session.vhost_key));
         Ok(seen.flat_map(|it| it.consumers.values()).copied().collect())
     }

@@ -133,21 +133,22 @@ impl Broker {
         Ok(operator)
     }
 
-    /// The vhosts that the operator may see, or the one that is named.
+    /// The vhosts whose totals and connections the operator may see, or the one that is named.
     pub(crate) fn scope(
         &self,
         operator: &Operator,
         vhost: Option<&str>,
     ) -> Result<Scope, BrokerError> {
-        let keys = match vhost {
-            Some(name) => FxHashSet::from_iter([self.visible_vhost(operator, name)?]),
-            None if operator.has(MONITORING) => return Ok(Scope(None)),
-            None => {
-                let all = self.definitions.vhost_keys.values().copied();
-                all.filter(|&key| self.admits(key, operator)).collect()
-            }
-        };
-        Ok(Scope(Some(keys)))
+        self.admitting_scope(operator, vhost, operator.has(MONITORING))
+    }
+
+    /// The same for what is inside them, which as in RabbitMQ `monitoring` alone does not open.
+    pub(crate) fn inner_scope(
+        &self,
+        operator: &Operator,
+        vhost: Option<&str>,
+    ) -> Result<Scope, BrokerError> {
+        self.admitting_scope(operator, vhost, operator.has(ADMINISTRATOR))
     }
 
     pub(crate) fn visible_vhost(
@@ -156,6 +157,37 @@ impl Broker {
         name: &str,
     ) -> Result<VhostKey, BrokerError> {
         self.admitting_vhost(operator, name, operator.has(MONITORING))
+    }
+
+    /// Finds a vhost that the operator may look inside.
+    pub(crate) fn open_vhost(
+        &self,
+        operator: &Operator,
+        name: &str,
+    ) -> Result<VhostKey, BrokerError> {
+        self.admitting_vhost(operator, name, operator.has(ADMINISTRATOR))
+    }
+
+    /// Checks that the operator may look inside a vhost.
+    pub fn check_vhost_access(&self, operator: &Operator, name: &str) -> Result<(), BrokerError> {
+        self.open_vhost(operator, name).map(drop)
+    }
+
+    fn admitting_scope(
+        &self,
+        operator: &Operator,
+        vhost: Option<&str>,
+        is_exempt: bool,
+    ) -> Result<Scope, BrokerError> {
+        let keys = match vhost {
+            Some(name) => FxHashSet::from_iter([self.admitting_vhost(operator, name, is_exempt)?]),
+            None if is_exempt => return Ok(Scope(None)),
+            None => {
+                let all = self.definitions.vhost_keys.values().copied();
+                all.filter(|&key| self.admits(key, operator)).collect()
+            }
+        };
+        Ok(Scope(Some(keys)))
     }
 
     /// Finds a vhost in which the operator has permissions, or is exempt from needing them.

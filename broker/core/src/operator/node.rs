@@ -80,7 +80,7 @@ impl Broker {
     /// Counts what the operator sees.
     pub fn count_objects(&self, operator: &Operator) -> Result<ObjectCounts, BrokerError> {
         let (scope, mut counts) = (self.scope(operator, None)?, ObjectCounts::default());
-        for key in self.vhost_keys_for(operator, None)? {
+        for key in self.vhosts_in(&scope) {
             let vhost = &self.definitions.vhosts[key];
             counts.exchanges += vhost.exchanges.len();
             counts.queues += vhost.queues.len();

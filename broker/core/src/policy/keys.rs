@@ -167,7 +167,14 @@ pub(super) fn check(kind: PolicyKind, definition: &Table) -> Result<(), BrokerEr
         let name = String::from_utf8_lossy(name);
         let cause = match (key, LACKING.iter().find(|lacking| lacking.0 == name)) {
             (Some(key), _) if key.shape.admits(value) => continue,
-            (Some(key), _) => format!("{name}: {value} is not a valid {}", key.noun),
+            // "5" and 5.0 are shown much like 5, so their type is named.
+            (Some(key), _) => {
+                let kind = value.type_name();
+                format!(
+                    "{name}: {value} is not a valid {} (its type is {kind})",
+                    key.noun
+                )
+            }
             (None, Some((_, feature))) => {
                 format!("{name}: this version does not support {feature}")
             }

@@ -37,6 +37,15 @@ impl<'a> QueueView<'a> {
         self.broker.statistics.trend(current, &self.queue.tally)
     }
 
+    /// The same, which may lack what the queue has yet to be tended for. For one at rest this is
+    /// much quicker, because it does not ask the store.
+    pub fn traffic_when_tended(self) -> Trend<'a, Traffic> {
+        match self.queue.is_stale {
+            true => self.traffic(),
+            false => self.broker.statistics.accounted(&self.queue.tally),
+        }
+    }
+
     /// Where its ready messages are.
     pub fn paging(self) -> Paging {
         self.broker.store.paging(self.queue.id)
@@ -130,7 +139,7 @@ impl Broker {
         vhost: &str,
         name: &str,
     ) -> Result<QueueKey, BrokerError> {
-        let key = self.definitions.vhosts[self.visible_vhost(operator, vhost)?].queue(name)?;
+        let key = self.definitions.vhosts[self.open_vhost(operator, vhost)?].queue(name)?;
         self.statistics.keep_history(&mut self.queues[key].tally);
         Ok(key)
     }

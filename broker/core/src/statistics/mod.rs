@@ -81,6 +81,11 @@ impl Statistics {
         }
     }
 
+    /// With the figures that were last accounted for.
+    pub fn accounted<'a>(&self, tally: &'a Tally<Traffic>) -> Trend<'a, Traffic> {
+        self.trend(tally.figures(), tally)
+    }
+
     pub fn keep_history<T: Copy + Default + PartialEq>(&self, tally: &mut Tally<T>) {
         tally.ask_for_history(&self.permits, HISTORIES_MAX);
     }

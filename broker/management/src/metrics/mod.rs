@@ -145,6 +145,7 @@ impl Scrape {
             let mut all =
                 encoder.encode_descriptor(counter.unwrap_or(&name), metric.help, None, kind)?;
             for (labels, figures) in rows {
+                crate::pace::step();
                 let value = (metric.read)(figures);
                 let put = |one: &mut MetricEncoder<'_>| match counter {
                     Some(_) => one.encode_counter::<NoLabelSet, _, u64>(&value, None),

@@ -13,6 +13,7 @@ use crate::call::{Call, Input};
 use crate::error::{ApiError, Outcome, no_content};
 use crate::fields::{Fields, fields, table_json};
 use crate::listing::{Item, Style};
+use crate::pace;
 
 fn encode(text: &str) -> String {
     String::from_iter(form_urlencoded::byte_serialize(text.as_bytes())).replace('*', "%2A")
@@ -65,6 +66,7 @@ impl Item for BindingDefinition {
 /// Puts bindings in an order that stays the same.
 pub(super) fn sort(bindings: &mut [BindingDefinition]) {
     bindings.sort_unstable_by(|left, right| {
+        pace::step();
         let [left, right] =
             [left, right].map(|it| (&it.vhost, &it.source, destination(it), &it.routing_key));
         left.cmp(&right)
@@ -126,7 +128,7 @@ pub(super) async fn to_queue(call: Call) -> Outcome {
 
 /// As in RabbitMQ, only the vhost must exist. A queue or an exchange that does not has no bindings.
 fn find_source(call: &Call, broker: &mut Broker, key: &str) -> Outcome<Option<ExchangeKey>> {
-    broker.vhosts_for(&call.by, Some(call.vhost()))?;
+    broker.check_vhost_access(&call.by, call.vhost())?;
     Ok(broker
         .find_exchange(&call.by, call.vhost(), call.exchange(key))
         .ok())
@@ -134,7 +136,7 @@ fn find_source(call: &Call, broker: &mut Broker, key: &str) -> Outcome<Option<Ex
 
 fn ends_at(call: &Call, broker: &mut Broker, name: &DestinationName) -> Outcome<Vec<BindingEnds>> {
     let (by, vhost) = (&call.by, call.vhost());
-    broker.vhosts_for(by, Some(vhost))?;
+    broker.check_vhost_access(by, vhost)?;
     let ends = match name {
         DestinationName::Queue(name) => {
             (broker.find_queue(by, vhost, name)).map(|key| broker.ends_at_queue(key))

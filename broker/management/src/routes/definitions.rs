@@ -24,6 +24,7 @@ use crate::error::{ApiError, Outcome, encoded_reply, no_content};
 use crate::fields::{Columns, Fields, append, close, fields, table_json};
 use crate::import::Import;
 use crate::link::Link;
+use crate::pace;
 
 /// Without its author, a link would come back from an import with every permission.
 fn signed(mut entry: Json, author: Option<&str>) -> Json {
@@ -61,6 +62,7 @@ impl Export {
     ) {
         self.json.extend(format!(",\"{section}\":[").bytes());
         for entry in entries {
+            pace::step();
             Fields::write(Columns::EVERYTHING, &mut self.json, |out| {
                 if let Some(vhost) = describe(entry, out).filter(|_| self.is_whole) {
                     out.put("vhost", || vhost);
@@ -131,8 +133,12 @@ impl Topology {
     }
 
     fn add_to(mut self, export: &mut Export) {
-        (self.queues).sort_unstable_by(|a, b| (&a.vhost, &a.name).cmp(&(&b.vhost, &b.name)));
-        (self.exchanges).sort_unstable_by(|a, b| (&a.vhost, &a.name).cmp(&(&b.vhost, &b.name)));
+        let order = |left: [&str; 2], right: [&str; 2]| {
+            pace::step();
+            left.cmp(&right)
+        };
+        (self.queues).sort_unstable_by(|a, b| order([&a.vhost, &a.name], [&b.vhost, &b.name]));
+        (self.exchanges).sort_unstable_by(|a, b| order([&a.vhost, &a.name], [&b.vhost, &b.name]));
         bindings::sort(&mut self.bindings);
         export.add_with("queues", &self.queues, |it, out| {
             fields!(out, {
@@ -153,6 +159,9 @@ impl Topology {
             bindings::describe(it, out);
             Some(&it.vhost)
         });
+        pace::discard(self.queues);
+        pace::discard(self.exchanges);
+        pace::discard(self.bindings);
     }
 }
 

@@ -36,6 +36,8 @@ const PAGING_FIELDS: [&str; 4] = [
 
 /// These need another, so a listing has them only if they are asked for by name.
 const RESIDENT_FIELDS: [&str; 2] = ["message_bytes_ram", "messages_unacknowledged_ram"];
+/// Only a quorum queue has these.
+const REPLICA_FIELDS: [&str; 3] = ["leader", "members", "online"];
 
 impl Item for QueueKey {
     fn names<'a>(&'a self, broker: &'a Broker) -> Option<(&'a str, Cow<'a, str>)> {
@@ -49,7 +51,16 @@ impl Item for QueueKey {
         });
         let queue = broker.queue_view(*self)?;
         let definition = queue.definition;
-        let traffic = LazyCell::new(|| queue.traffic());
+        let is_sorting = out.is_picking();
+        let traffic = LazyCell::new(|| match is_sorting {
+            true => queue.traffic_when_tended(),
+            false => queue.traffic(),
+        });
+        out.counts(|| &*traffic, LENGTHS, style.lengths);
+        // These are what long lists are mostly sorted by.
+        if out.has_picked() {
+            return Some(());
+        }
         let backlog = || traffic.current.backlog;
         let first = || broker.consumer_view(queue.consumers().next()?);
         fields!(out, {
@@ -81,7 +92,6 @@ impl Item for QueueKey {
             "messages_dropped": queue.counters.dropped,
         });
         policies(out, queue.policies);
-        out.counts(|| &*traffic, LENGTHS, style.lengths);
         out.nest("message_stats", |out| {
             out.put_counts(&traffic, Traffic::DELIVERED, style.message_rates);
         });
@@ -95,7 +105,7 @@ impl Item for QueueKey {
                 "messages_unacknowledged_ram": unacknowledged.count,
             });
         }
-        if definition.type_name() == "quorum" {
+        if REPLICA_FIELDS.iter().any(|name| out.wants(name)) && definition.type_name() == "quorum" {
             let node = &style.api.node;
             fields!(out, {"leader": node, "members": [node], "online": [node]});
         }

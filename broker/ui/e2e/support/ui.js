@@ -66,6 +66,7 @@ export class Ui {
       const field = this.dialog.getByLabel(label, { exact: true });
       if (value.option) await field.selectOption(value.option);
       else if (value.buffer) await field.setInputFiles(value);
+      else if (typeof value === "boolean") await field.setChecked(value);
       else await field.fill(value);
     }
     await this.dialog.locator("[type=submit]").click();

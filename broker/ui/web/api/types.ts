@@ -152,6 +152,7 @@ export interface Vhost extends Lengths, Traffic {
   description?: string;
   tags?: string[];
   default_queue_type?: string;
+  protected_from_deletion?: boolean;
 }
 
 export interface Policy extends Scoped {
@@ -192,6 +193,7 @@ export interface Job {
   total: number;
   unit: "messages" | "bytes";
   affected: number;
+  kept: number;
 }
 
 export interface Storage

@@ -20,9 +20,11 @@ function Progress({ job }: { job: Job }) {
   const title = TITLES[job.kind];
   const amount = job.unit === "bytes" ? bytes : count;
   if (job.state !== "running") {
+    const isComplete = job.state === "done" && job.kept === 0;
     return (
-      <Notice tone={job.error ? "danger" : job.state === "done" ? "good" : "warning"}>
+      <Notice tone={job.error ? "danger" : isComplete ? "good" : "warning"}>
         {title} {job.state}: {achieved(job)}. {job.error}
+        {job.kept > 0 && ` The destination did not take ${plural(job.kept, "message")}.`}
       </Notice>
     );
   }

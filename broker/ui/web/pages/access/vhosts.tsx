@@ -4,12 +4,12 @@ import { create, request } from "../../api/client";
 import type { Vhost } from "../../api/types";
 import { Action, Remove } from "../../components/action";
 import { LENGTH_COLUMNS, RATE_COLUMNS, textColumn } from "../../components/columns";
-import { SelectField, TextField } from "../../components/fields";
+import { Checkbox, SelectField, TextField } from "../../components/fields";
 import { Card, Facts, Page } from "../../components/layout";
 import { PagedList } from "../../components/paged-list";
 import { Badges, Loaded } from "../../components/status";
 import { Link, Name } from "../../components/values";
-import { ABSENT, count, plural } from "../../format";
+import { ABSENT, count, plural, yesNo } from "../../format";
 import { useResource } from "../../hooks/use-resource";
 import { text } from "../../hooks/use-submit";
 import { QUEUE_TYPES } from "../../known-keys";
@@ -32,13 +32,18 @@ function VhostFields({ vhost }: { vhost?: Vhost }) {
         options={QUEUE_TYPES}
         initial={vhost?.default_queue_type}
       />
+      <Checkbox
+        label="Protect from deletion"
+        name="protected"
+        initial={vhost?.protected_from_deletion}
+      />
     </>
   );
 }
 
 function readVhost(form: FormData) {
   const { description, tags, default_queue_type } = Object.fromEntries(form);
-  return { description, tags, default_queue_type };
+  return { description, tags, default_queue_type, protected_from_deletion: form.has("protected") };
 }
 
 export function VhostsPage() {
@@ -99,6 +104,7 @@ export function VhostPage({ name }: { name: string }) {
                   Description: vhost.description || ABSENT,
                   Tags: vhost.tags?.length ? <Badges labels={vhost.tags} /> : ABSENT,
                   "Default queue type": vhost.default_queue_type ?? ABSENT,
+                  "Protected from deletion": yesNo(vhost.protected_from_deletion),
                   Messages: count(vhost.messages ?? 0),
                 }}
               />
