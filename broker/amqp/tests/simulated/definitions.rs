@@ -103,6 +103,28 @@ fn refused_import_is_never_seen() {
 }
 
 #[test]
+fn import_that_would_fill_the_disk_is_refused_whole() {
+    let mut world = World::new(1);
+    let nothing = counts(&mut world);
+    world.settle();
+    world.disk.fill(0);
+    let parameters = (0..4000).map(|number| Command::PutGlobalParameter {
+        name: format!("p{number}"),
+        value: "x".repeat(500).as_str().into(),
+    });
+    let mut import = Import::new(parameters.chain(shop()).collect());
+    let cause = loop {
+        match world.broker.advance_import(&owner(), &mut import) {
+            Ok(has_more) => assert!(has_more),
+            Err((_, cause)) => break cause,
+        }
+        world.settle();
+    };
+    assert!(cause.to_string().contains("the disk is full"));
+    assert_eq!(counts(&mut world), nothing);
+}
+
+#[test]
 fn vhost_that_is_deleted_during_its_import_stays_deleted() {
     let (mut world, mut import) = (World::new(1), Import::new(shop()));
     let nothing = counts(&mut world);

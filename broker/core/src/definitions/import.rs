@@ -79,7 +79,15 @@ impl Broker {
         match (import.stage, step) {
             (Stage::Rehearsing, Some(step)) => self.rehearse(&mut import.rehearsal, step, first)?,
             (Stage::Rehearsing, None) => import.stage = Stage::Recording,
-            (Stage::Recording, Some(step)) => import.parts.push(self.record_part(step)),
+            (Stage::Recording, Some(step)) => {
+                // After the seal it would be too late to refuse.
+                if let Err(cause) = self.check_room(Origin::New) {
+                    (import.parts.drain(..)).for_each(|part| self.discard(Some(part)));
+                    self.pump_bell.ring();
+                    return Err((first, cause));
+                }
+                import.parts.push(self.record_part(step));
+            }
             (Stage::Recording, None) => {
                 let seal = self.seal_parts(&import.parts);
                 import.stage = Stage::Applying { seal };
