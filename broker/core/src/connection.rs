@@ -62,7 +62,7 @@ pub(crate) struct Connection {
     pub tally: Tally<Wire>,
     pub channels: FxHashSet<ChannelId>,
     pub exclusive_queues: FxHashSet<QueueKey>,
-    /// The queues that it has acknowledged more of than could be removed at once.
+    /// The queues that it has acknowledged or purged more of than could be removed at once.
     pub acknowledging: FxHashSet<QueueKey>,
     /// Consumers that wait for room in `output`.
     pub stalled: Stalled,

@@ -278,7 +278,8 @@ impl Broker {
             .iter()
             .any(|&key| self.lacks_room(key, 1, body_bytes))
         {
-            self.enqueue_where_room(&route.queues, payload, handling)
+            let outcome = self.enqueue_where_room(&route.queues, payload, handling);
+            outcome.ok().flatten()
         } else {
             self.enqueue(&route.queues, payload, handling).ok()
         };
@@ -288,17 +289,18 @@ impl Broker {
         ticket
     }
 
+    /// Gives no ticket if some queue was full. After an error, no queue has the message.
     #[cold]
     pub(crate) fn enqueue_where_room(
         &mut self,
         queues: &[QueueKey],
         payload: Payload<'_>,
         handling: Handling,
-    ) -> Option<Ticket> {
+    ) -> Result<Option<Ticket>, StoreError> {
         // Messages published earlier in this turn may only be waiting to be dispatched.
         self.flush();
         let (full, open) = self.split_by_room(queues, payload);
-        let ticket = self.enqueue(&open, payload, handling).ok();
+        let ticket = self.enqueue(&open, payload, handling)?;
         if !full.is_empty() {
             // A dead letter may go to one of the same queues, which has room once it has delivered.
             self.flush();
@@ -310,7 +312,7 @@ impl Broker {
                 let _ = self.dead_letter(key, Reason::MaxLength, payload);
             }
         }
-        ticket.filter(|_| full.is_empty())
+        Ok(full.is_empty().then_some(ticket))
     }
 
     /// The queues that refuse a message because they are full, and then the others.
@@ -349,6 +351,7 @@ impl Broker {
         if self.targets.is_empty() {
             return Ok(Ticket::NONE);
         }
+        self.schedule.copies += self.targets.len() as u64;
         let message = NewMessage {
             content: payload.content(),
             enqueued_ms: self.clock.wall_ms,

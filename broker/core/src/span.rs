@@ -125,6 +125,10 @@ impl<T: Copy + PartialEq> SpanQueue<T> {
         self.spans.push_back((messages, note));
     }
 
+    pub fn into_spans(self) -> impl Iterator<Item = Span> {
+        self.spans.into_iter().map(|(span, _)| span)
+    }
+
     #[inline]
     pub fn front(&self) -> Option<(MessageId, T)> {
         let (span, note) = self.spans.front()?;

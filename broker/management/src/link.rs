@@ -117,6 +117,7 @@ impl Api {
         let link = Link::open(self);
         let session = link.enter(operator, vhost)?;
         let result = link.turn(|broker| act(broker, &session))?;
+        (link.until(|broker| Ok((!broker.is_acknowledging(link.id)).then_some(())))).await?;
         link.synced().await.map(|()| result)
     }
 

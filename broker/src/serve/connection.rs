@@ -112,9 +112,11 @@ impl Link<'_> {
             let _ = self.poll_send(context)?;
         }
         let (is_awaiting_input, read_bytes, mut again) = READ_BUFFER.with_borrow_mut(|buffer| {
-            let mut input = ReadBuf::new(buffer);
-            let is_awaiting_input = self.connection.wants_input(self.node.has_credit())
-                && self.read(context, &mut input)?;
+            let has_credit = self.node.has_credit();
+            let bytes_max = READ_BYTES_MAX.min(self.connection.input_bytes_max(has_credit));
+            let mut input = ReadBuf::new(&mut buffer[..bytes_max]);
+            let is_awaiting_input =
+                self.connection.wants_input(has_credit) && self.read(context, &mut input)?;
             let input = input.filled();
             io::Result::Ok((is_awaiting_input, input.len(), self.turn(input)))
         })?;

@@ -161,7 +161,9 @@ impl Store {
         self.catalog
             .files
             .claim(extent, holders, durable, holders - durable);
-        self.checkpoints.tail_bytes += super::checkpoints::replay_cost(extent, holders);
+        let cost_bytes = super::checkpoints::replay_cost(extent, holders);
+        self.checkpoints.tail_bytes += cost_bytes;
+        self.lagging_bytes += cost_bytes;
         let ticket = match durable {
             0 => Ticket::NONE,
             _ => self.writer.issued().next(),

@@ -57,7 +57,7 @@ impl Store {
             now: Duration::ZERO,
             removals_due: None,
             vouch_due: None,
-            lagging_from_bytes: None,
+            lagging_bytes: 0,
             failure: None,
             events: VecDeque::new(),
             reported: Ticket::NONE,

@@ -60,8 +60,8 @@ pub struct Store {
 
     removals_due: Option<Duration>,
     vouch_due: Option<Duration>,
-    /// The count of appended bytes when checkpoints or compaction began to lag.
-    lagging_from_bytes: Option<u64>,
+    /// The weight of the messages logged since a commit last found nothing lagging.
+    lagging_bytes: u64,
     failure: Option<Arc<StoreError>>,
     events: VecDeque<Event>,
     reported: Ticket,
@@ -118,8 +118,9 @@ impl Store {
             self.supply_segments();
             self.advance_backup();
         }
-        let from_bytes = (self.lagging_from_bytes).unwrap_or(self.counters.appended_bytes);
-        self.lagging_from_bytes = self.is_lagging().then_some(from_bytes);
+        if !self.is_lagging() {
+            self.lagging_bytes = 0;
+        }
     }
 
     /// The next thing that the caller should know.
@@ -163,9 +164,8 @@ impl Store {
     /// Whether publishers that add little may go on. While checkpoints or compaction lag, they
     /// share a segment's worth of log, so that they need not wait for what others have caused.
     pub fn has_spare_credit(&self) -> bool {
-        let is_spent = |from| self.counters.appended_bytes - from >= self.segment_bytes;
         self.writer.has_credit()
-            && !self.lagging_from_bytes.is_some_and(is_spent)
+            && (!self.is_lagging() || self.lagging_bytes < self.segment_bytes)
             && self.failure.is_none()
     }
 

@@ -18,6 +18,8 @@ pub(super) struct Channel {
     pub expecting: Expecting,
     /// What an empty queue name stands for.
     pub last_declared_queue: Option<String>,
+    /// The count for a purge whose answer has been put off.
+    pub purged: Option<u64>,
 }
 
 impl Connection {
@@ -156,6 +158,7 @@ impl Connection {
             id: broker.open_channel(session, Box::new(encoder))?,
             expecting: Expecting::Method,
             last_declared_queue: None,
+            purged: None,
         };
         self.channels.insert(number, Some(channel));
         self.send(broker, number, of!(Channel, channel, OpenOk));

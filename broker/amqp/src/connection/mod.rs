@@ -243,6 +243,16 @@ impl Connection {
         }
     }
 
+    /// How much to read then. A connection that has published little so far may be about to publish
+    /// much, and thousands may do so at once.
+    pub fn input_bytes_max(&self, has_credit: bool) -> usize {
+        if has_credit || !self.is_publishing || self.held.is_in_force() {
+            usize::MAX
+        } else {
+            LIGHT_INPUT_BYTES_MAX
+        }
+    }
+
     /// Whether a little more input can wait for the next turn, which a confirm will soon bring.
     pub fn lets_input_gather(&self) -> bool {
         self.gathers_until.is_some()

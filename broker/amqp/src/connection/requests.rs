@@ -3,8 +3,8 @@
 use amq_protocol::protocol::{AMQPClass, access, basic, channel, confirm, exchange, queue, tx};
 use amq_protocol::types::{FieldTable, ShortString};
 use warren_core::{
-    BindingDefinition, Broker, DestinationName, ExchangeDefinition, Fetched, QueueDefinition,
-    Session, Subscription,
+    BindingDefinition, Broker, ConnectionId, DestinationName, ExchangeDefinition, Fetched,
+    QueueDefinition, Session, Subscription,
 };
 use warren_routing::{ExchangeKind, Table};
 
@@ -72,6 +72,7 @@ impl Connection {
         check_prefetch_size(frame)?;
         let mut request = Request {
             broker,
+            connection: self.id,
             session,
             channel,
         };
@@ -104,6 +105,7 @@ impl Connection {
 
 struct Request<'a> {
     broker: &'a mut Broker,
+    connection: ConnectionId,
     session: &'a Session,
     channel: &'a mut Channel,
 }
@@ -210,9 +212,9 @@ impl Request<'_> {
                 Reply::unless(delete.nowait, of!(Queue, queue, DeleteOk, ok))
             }
             Purge(purge) => {
-                let count = self
-                    .broker
-                    .purge_queue(self.session, &self.queue_name(&purge.queue)?)?;
+                let Some(count) = self.purge(&purge.queue)? else {
+                    return Ok(Reply::Later);
+                };
                 let ok = queue::PurgeOk {
                     message_count: method::count(count),
                 };
@@ -352,6 +354,23 @@ impl Request<'_> {
             }
             _ => return Err(unimplemented_method()),
         }))
+    }
+
+    /// Gives `None` until the purge is complete, and is then called again for the same request.
+    fn purge(&mut self, queue: &ShortString) -> Result<Option<u64>, Exception> {
+        let earlier = self.channel.purged.take();
+        let count = match earlier {
+            Some(count) => count,
+            None => (self.broker).purge_queue(self.session, &self.queue_name(queue)?)?,
+        };
+        if self.broker.is_acknowledging(self.connection) {
+            self.channel.purged = Some(count);
+            return Ok(None);
+        }
+        if earlier.is_some() {
+            self.broker.hold_output_until_synced(self.connection);
+        }
+        Ok(Some(count))
     }
 
     fn queue_name(&self, name: &ShortString) -> Result<String, Exception> {

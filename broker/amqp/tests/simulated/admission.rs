@@ -152,3 +152,27 @@ fn light_publisher_goes_on_for_a_while_when_checkpoints_lag() {
     world.settle();
     assert_eq!((world.depth("heavy"), world.depth("light")), (200, taken));
 }
+
+#[test]
+fn light_publishers_that_all_burst_while_the_log_lags_add_little() {
+    let mut world = World::new(0);
+    let (heavy, lights) = (world.connect(), [(); 20].map(|()| world.connect()));
+    world.call(heavy, declare("q", &[]));
+    for light in lights {
+        world.send_bytes(light, persistent("q", b""));
+    }
+    world.settle();
+    while world.broker.has_credit() {
+        world.send_bytes(heavy, persistent("q", &[0; 50_000]));
+        world.run_without_disk();
+    }
+
+    let before = world.broker.counters().published;
+    for light in lights {
+        world.send_bytes(light, persistent("q", &[0; 10_000]).repeat(25));
+    }
+    world.run_without_disk();
+    assert!(world.broker.counters().published - before <= 20);
+    world.settle();
+    assert_eq!(u64::from(world.depth("q")), before + 20 * 25);
+}

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use amq_protocol::frame::{AMQPContentHeader, AMQPFrame};
 use amq_protocol::protocol::BasicProperties;
+use amq_protocol::types::FieldTable;
+use warren_core::{Action, MoveTarget, QueueJob, Selection};
+use warren_storage::disk::Worker;
 
 use crate::world::{
     Client, DISK_FREE_BYTES_MIN, FRAME_BYTES, MEMORY_BYTES_MAX, World, declare, encode, is_close,
-    method, persistent, publish,
+    method, persistent, publish, text,
 };
 
 const SUBSCRIBERS: u32 = 500;
@@ -15,7 +18,10 @@ const BURST: u32 = 400;
 
 /// A publisher with a burst to send, for an exchange with many queues.
 fn wide_fanout() -> (World, Client, Vec<u8>) {
-    let mut world = World::new(0);
+    wide_fanout_in(World::new(0))
+}
+
+fn wide_fanout_in(mut world: World) -> (World, Client, Vec<u8>) {
     let client = world.connect();
     for name in (0..SUBSCRIBERS).map(|number| number.to_string()) {
         let bind = method!(
@@ -190,4 +196,111 @@ fn open_transactions_cannot_raise_the_memory_alarm_that_would_hold_their_commits
     world.call(clients[0], method!(Tx, tx::Commit {}));
     world.call(clients[1], method!(Tx, tx::Rollback {}));
     assert!(!fill(&mut world, clients[0]) && !fill(&mut world, clients[1]));
+}
+
+/// The most messages that one round adds to the subscribers, while a burst is passed on to them.
+fn copies_per_round_max(world: &mut World) -> u64 {
+    let total = |world: &World| -> u64 {
+        let store = world.broker.store();
+        store.queues().map(|(id, _)| store.depth(id).ready).sum()
+    };
+    let mut most = 0;
+    while total(world) < u64::from(SUBSCRIBERS * BURST) {
+        let before = total(world);
+        world.round();
+        most = most.max(total(world) - before);
+        while world.disk.step() {}
+    }
+    most
+}
+
+#[test]
+fn dead_letters_for_many_queues_are_moved_in_short_steps() {
+    let (mut world, client, _) = wide_fanout_in(World::with_segments(0, 4 << 20));
+    let arguments = [
+        ("x-message-ttl", 1000_i32.into()),
+        ("x-dead-letter-exchange", text("amq.fanout")),
+    ];
+    world.call(client, declare("source", &arguments));
+    world.send_bytes(client, persistent("source", b"").repeat(BURST as usize));
+    world.settle();
+    world.skip(Duration::from_secs(2));
+    let most = copies_per_round_max(&mut world);
+    assert!(most <= 1 << 16, "{most} copies");
+}
+
+#[test]
+fn scheduled_messages_for_many_queues_are_released_in_short_steps() {
+    let (mut world, client, _) = wide_fanout_in(World::with_segments(0, 4 << 20));
+    let (mut arguments, mut headers) = (FieldTable::default(), FieldTable::default());
+    arguments.insert("x-delayed-type".into(), text("fanout"));
+    headers.insert("x-delay".into(), 1000_i32.into());
+    world.call(
+        client,
+        method!(
+            Exchange,
+            exchange::Declare {
+                exchange: "later".into(),
+                kind: "x-delayed-message".into(),
+                arguments: arguments
+            }
+        ),
+    );
+    world.call(
+        client,
+        method!(
+            Exchange,
+            exchange::Bind {
+                source: "later".into(),
+                destination: "amq.fanout".into()
+            }
+        ),
+    );
+    let method = method!(
+        Basic,
+        basic::Publish {
+            exchange: "later".into()
+        }
+    );
+    let message = publish(
+        method,
+        BasicProperties::default().with_headers(headers),
+        b"",
+    );
+    world.send_bytes(client, message.repeat(BURST as usize));
+    world.settle();
+    world.skip(Duration::from_secs(2));
+    let most = copies_per_round_max(&mut world);
+    assert!(most <= 1 << 16, "{most} copies");
+}
+
+#[test]
+fn move_to_many_queues_goes_in_short_steps() {
+    let (mut world, client, _) = wide_fanout_in(World::with_segments(0, 4 << 20));
+    world.call(client, declare("source", &[]));
+    world.send_bytes(client, persistent("source", b"").repeat(BURST as usize));
+    world.settle();
+    let job = QueueJob {
+        vhost: "/".to_owned(),
+        queue: "source".to_owned(),
+        selection: Selection::default(),
+        action: Action::Move(MoveTarget::Exchange {
+            name: "amq.fanout".to_owned(),
+            routing_key: None,
+        }),
+    };
+    world.broker.start_job(None, job).unwrap();
+    let most = copies_per_round_max(&mut world);
+    assert!(most <= 1 << 16, "{most} copies");
+}
+
+#[test]
+fn spare_credit_counts_every_copy_of_a_small_message() {
+    let (mut world, client, burst) = wide_fanout();
+    world.disk.set_stalled(Worker::Checkpoints, true);
+    for message in burst.chunks(burst.len() / BURST as usize) {
+        world.send_bytes(client, message.to_vec());
+        world.settle();
+    }
+    assert!(!world.broker.has_spare_credit());
 }

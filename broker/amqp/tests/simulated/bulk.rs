@@ -252,3 +252,58 @@ fn refusals_among_many_full_queues_come_to_an_end() {
         [method!(Basic, basic::Nack { delivery_tag: 1 })]
     );
 }
+
+#[test]
+fn purge_of_a_mass_return_goes_in_steps_and_is_durable_once_answered() {
+    let mut world = World::new(0);
+    let (consumer, other) = (world.connect(), world.connect());
+    world.call(consumer, declare("q", &[]));
+    for _ in 0..4 {
+        fill(&mut world, consumer, "q");
+    }
+    world.call(
+        consumer,
+        method!(Basic, basic::Consume { queue: "q".into() }),
+    );
+
+    world.send(consumer, method!(Channel, channel::Close {}));
+    world.send(other, method!(Queue, queue::Purge { queue: "q".into() }));
+    world.round();
+    let store = world.broker.store();
+    let (queue, _) = store.queues().next().unwrap();
+    assert!(store.depth(queue).taken > BACKLOG.into());
+
+    while world.methods(other).is_empty() {
+        world.round();
+        while world.disk.step() {}
+    }
+    assert_eq!(world.crash().depth("q"), 0);
+}
+
+#[test]
+fn one_nack_in_a_transaction_dead_letters_a_whole_backlog_in_order() {
+    let mut world = World::new(0);
+    let client = world.connect();
+    world.call(client, declare("dead", &[]));
+    world.call(client, declare("q", &dead_letters_to("dead", &[])));
+    fill(&mut world, client, "q");
+    world.call(client, method!(Basic, basic::Consume { queue: "q".into() }));
+    world.call(client, method!(Tx, tx::Select {}));
+    world.send(client, method!(Basic, basic::Nack { multiple: true }));
+    world.call(client, method!(Tx, tx::Commit {}));
+
+    let mut world = world.crash();
+    assert_eq!(world.depth("q"), 0);
+    let client = world.connect();
+    world.send(
+        client,
+        method!(
+            Basic,
+            basic::Consume {
+                queue: "dead".into()
+            }
+        ),
+    );
+    world.settle();
+    assert_whole_backlog(&world.bodies(client));
+}

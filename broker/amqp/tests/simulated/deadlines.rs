@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use amq_protocol::protocol::{AMQPClass, BasicProperties, basic};
 use amq_protocol::types::{AMQPValue, FieldTable};
+use warren_core::Operator;
 
 use crate::world::{Client, World, declare, is_close, method, persistent, publish, text};
 
@@ -69,7 +70,11 @@ fn with_delayed_exchange(seed: u64) -> (World, Client) {
 
 /// A message whose body is its delay.
 fn delayed(delay_ms: u64) -> Vec<u8> {
-    let headers = table("x-delay", delay_ms.cast_signed().into());
+    delayed_by(delay_ms.cast_signed().into(), &delay_ms.to_be_bytes())
+}
+
+fn delayed_by(delay: AMQPValue, body: &[u8]) -> Vec<u8> {
+    let headers = table("x-delay", delay);
     let properties = BasicProperties::default()
         .with_headers(headers)
         .with_delivery_mode(2);
@@ -81,7 +86,7 @@ fn delayed(delay_ms: u64) -> Vec<u8> {
             }
         ),
         properties,
-        &delay_ms.to_be_bytes(),
+        body,
     )
 }
 
@@ -319,4 +324,85 @@ fn consumer_timeout_counts_from_each_delivery() {
     wait_ms(&mut world, 101);
     assert!(is_close(&world.methods(consumer)[0], 406));
     assert_eq!(world.depth("q"), 1);
+}
+
+#[test]
+fn queue_is_not_empty_while_a_message_waits_for_its_retry() {
+    let mut world = with_retries(0, "all");
+    fetch_and(&mut world, reject());
+    let delete = |if_empty| {
+        method!(
+            Queue,
+            queue::Delete {
+                queue: "q".into(),
+                if_empty: if_empty
+            }
+        )
+    };
+    let (careful, careless) = (world.connect(), world.connect());
+    assert!(is_close(&world.call(careful, delete(true)), 406));
+    assert_eq!(
+        world.call(careless, delete(false)),
+        method!(Queue, queue::DeleteOk { message_count: 1 })
+    );
+}
+
+#[test]
+fn delay_too_long_for_any_integer_is_still_a_delay() {
+    let (mut world, client) = with_delayed_exchange(0);
+    world.send_bytes(client, delayed_by(text(&"9".repeat(50)), b""));
+    world.settle();
+    wait_ms(&mut world, SIXTY_DAYS_MS);
+    assert_eq!(world.depth("q"), 0);
+    wait_ms(&mut world, 70 * SIXTY_DAYS_MS);
+    assert_eq!(world.depth("q"), 1);
+}
+
+#[test]
+fn scheduled_message_waits_for_disk_space_even_if_one_of_its_queues_is_full() {
+    let (mut world, client) = with_delayed_exchange(0);
+    let full = [
+        ("x-max-length", 0_i32.into()),
+        ("x-overflow", text("reject-publish")),
+    ];
+    world.call(client, declare("full", &full));
+    world.call(
+        client,
+        method!(
+            Queue,
+            queue::Bind {
+                queue: "full".into(),
+                exchange: "later".into()
+            }
+        ),
+    );
+    world.send_bytes(client, delayed_by(5000_i32.into(), &[7; 1 << 20]));
+    world.settle();
+    world.disk.fill(256 << 10);
+    wait_ms(&mut world, 2000);
+    wait_ms(&mut world, 4000);
+    assert_eq!(world.depth("q"), 0);
+
+    world.disk.unfill();
+    for _ in 0..2 {
+        wait_ms(&mut world, 2000);
+    }
+    assert_eq!(world.depth("q"), 1);
+}
+
+#[test]
+fn scheduled_messages_are_counted_at_once() {
+    let count = |world: &mut World| {
+        let found = world.broker.find_exchange(&Operator::owner(), "/", "later");
+        world.broker.exchange_view(found.unwrap()).unwrap().delayed
+    };
+    let (mut world, client) = with_delayed_exchange(0);
+    world.send_bytes(client, (1..=100).flat_map(delayed).collect());
+    world.round();
+    assert_eq!(count(&mut world), Some(100));
+    world.settle();
+    let mut world = world.crash();
+    assert_eq!(count(&mut world), Some(100));
+    wait_ms(&mut world, 41);
+    assert_eq!(count(&mut world), Some(60));
 }

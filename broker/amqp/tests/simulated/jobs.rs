@@ -10,7 +10,7 @@ use warren_core::{
 };
 use warren_routing::{Table, Value};
 
-use crate::world::{World, declare, method, publish, text};
+use crate::world::{World, declare, method, persistent, publish, text};
 
 const BACKLOG: u64 = 10_000;
 const BROWSE: Action = Action::Browse {
@@ -337,4 +337,50 @@ fn policy_reaches_many_queues_in_steps() {
     assert!(reached(&world) < 1000 && !world.broker.policies_are_applied());
     world.settle();
     assert!(reached(&world) == names.len() && world.broker.policies_are_applied());
+}
+
+#[test]
+fn walk_that_reaches_its_end_says_so_even_if_messages_have_gone() {
+    let mut world = with_backlog(0, u64::MAX);
+    let ids = Some(vec!["1-99999999".parse().unwrap()]);
+    let selection = Selection {
+        ids,
+        ..Selection::default()
+    };
+    let id = start(&mut world, "q", selection, BROWSE).unwrap();
+    world.settle();
+    let status = world.broker.take_job(id).unwrap();
+    assert_eq!((status.completed, status.progress, status.total), (0, 1, 1));
+}
+
+#[test]
+fn moved_dead_letter_can_go_the_same_way_again() {
+    let mut world = World::new(0);
+    let client = world.connect();
+    world.call(client, declare("dead", &[]));
+    for (name, next) in [("q", "second"), ("second", "dead")] {
+        let arguments = [
+            ("x-message-ttl", 0_i32.into()),
+            ("x-dead-letter-exchange", text("")),
+            ("x-dead-letter-routing-key", text(next)),
+        ];
+        world.call(client, declare(name, &arguments));
+    }
+    world.send_bytes(client, persistent("q", b"7"));
+    world.settle();
+
+    let by_exchange = MoveTarget::Exchange {
+        name: String::new(),
+        routing_key: Some("q".to_owned()),
+    };
+    for target in [MoveTarget::Queue("q".to_owned()), by_exchange] {
+        let status = run(
+            &mut world,
+            "dead",
+            Selection::default(),
+            Action::Move(target),
+        );
+        assert_eq!(status.completed, 1);
+        assert_eq!(browse(&mut world, "dead", Selection::default()), [7]);
+    }
 }

@@ -123,7 +123,16 @@ pub fn declare(name: &str, arguments: &[(&str, AMQPValue)]) -> AMQPClass {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let mut world = Self::on(SimDisk::new(seed, 256 << 20), Clock::default());
+        Self::with_segments(seed, 256 << 10)
+    }
+
+    /// Publishers have a segment's worth of credit, up to 4 MiB.
+    pub fn with_segments(seed: u64, segment_bytes: u32) -> Self {
+        let mut world = Self::on(
+            SimDisk::new(seed, 256 << 20),
+            Clock::default(),
+            segment_bytes,
+        );
         let (vhost, user) = ("/".to_owned(), "guest".to_owned());
         let (password, tags) = (PasswordHash::new("guest"), Tags::default());
         for command in [
@@ -147,9 +156,9 @@ impl World {
         world
     }
 
-    fn on(disk: Arc<SimDisk>, clock: Clock) -> Self {
+    fn on(disk: Arc<SimDisk>, clock: Clock, segment_bytes: u32) -> Self {
         let options = Options {
-            segment_bytes: Some(256 << 10),
+            segment_bytes: Some(segment_bytes),
             disk_free_limit: Watermark::Absolute(DISK_FREE_BYTES_MIN),
             memory_high_watermark: Watermark::Absolute(MEMORY_BYTES_MAX),
             memory_gauge: || 0,
@@ -181,9 +190,10 @@ impl World {
     /// Cuts the power and starts again.
     pub fn crash(self) -> Self {
         self.disk.halt_after(0);
+        let segment_bytes = self.broker.store().statistics().segment_bytes as u32;
         drop(self.broker);
         self.disk.reboot(Crash::PowerCut);
-        Self::on(self.disk, self.clock)
+        Self::on(self.disk, self.clock, segment_bytes)
     }
 
     /// A client that has logged in and opened channel 1.
@@ -260,7 +270,7 @@ impl World {
         client
     }
 
-    /// Queues bytes that the broker will get in one read.
+    /// Queues bytes that the broker will get in one read, if it has the credit.
     pub fn send_bytes(&mut self, client: Client, bytes: Vec<u8>) {
         self.links[client.0].unsent.push_back(bytes);
     }
@@ -364,7 +374,11 @@ impl World {
         let is_served = |link: &&mut Link| link.connection.status() != Status::TimedOut;
         for link in self.links.iter_mut().filter(is_served) {
             let wants_input = link.connection.wants_input(self.broker.has_credit());
-            let input = link.unsent.pop_front_if(|_| wants_input);
+            let mut input = link.unsent.pop_front_if(|_| wants_input);
+            let bytes_max = link.connection.input_bytes_max(self.broker.has_credit());
+            if let Some(input) = input.as_mut().filter(|input| input.len() > bytes_max) {
+                link.unsent.push_front(input.split_off(bytes_max));
+            }
             let is_woken = link.woken.0.swap(false, Relaxed);
             let is_due = link
                 .connection

@@ -49,8 +49,8 @@ impl Broker {
         Ok(())
     }
 
-    /// Whether the pump is still carrying out an ack of the connection's, so that a sync would not
-    /// cover it. If so, the connection will be woken, and should then ask again.
+    /// Whether the pump is still carrying out an ack or a purge of the connection's, so that a sync
+    /// would not cover it. If so, the connection will be woken, and should then ask again.
     pub fn is_acknowledging(&mut self, id: ConnectionId) -> bool {
         let queues = &mut self.connections[id].acknowledging;
         queues.retain(|&key| (self.queues.get(key)).is_some_and(|it| !it.acknowledged.is_empty()));

@@ -43,14 +43,8 @@ impl Transaction {
         (self.publishes.len(), settled.sum::<u64>() as usize)
     }
 
-    pub fn add_settlement(&mut self, mut held: Held, outcome: Outcome) {
-        if outcome != Outcome::Reject {
-            return self.settlements.push((held, outcome));
-        }
-        // Each rejected message is read and moved by itself.
-        while let Some(single) = held.take_through(held.first_tag()) {
-            self.settlements.push((single, outcome));
-        }
+    pub fn add_settlement(&mut self, held: Held, outcome: Outcome) {
+        self.settlements.push((held, outcome));
     }
 
     fn charge(&mut self, bytes: usize, limit: u64) -> Result<(), BrokerError> {
@@ -119,11 +113,17 @@ impl Broker {
         let transaction = mem::take(self.transaction(id)?);
         self.uncommitted_bytes -= transaction.published_bytes;
         for (held, outcome) in transaction.settlements {
-            match transaction.dead_letters.get(&held.first_tag()) {
-                Some(message) if self.move_rejected(held.source.queue, message) => {
-                    self.release_prefetch(id, held)
+            if outcome != Outcome::Reject || transaction.dead_letters.is_empty() {
+                self.settle_now(id, held, outcome, false);
+                continue;
+            }
+            for single in held.singles() {
+                match transaction.dead_letters.get(&single.first_tag()) {
+                    Some(message) if self.move_rejected(single.source.queue, message) => {
+                        self.release_prefetch(id, single)
+                    }
+                    _ => self.settle_now(id, single, outcome, false),
                 }
-                _ => self.settle_now(id, held, outcome, false),
             }
         }
         self.hold_output_until_synced(self.channels[id].session.connection);
@@ -196,32 +196,46 @@ impl Broker {
 
     /// Returns whether every message that the commit will dead-letter is in memory.
     fn load_dead_letters(&mut self, id: ChannelId) -> Result<bool, BrokerError> {
-        let limit = self.limits.transaction_bytes_max;
         loop {
             let transaction = self.transaction(id)?;
             let Some(&(held, outcome)) = transaction.settlements.get(transaction.examined) else {
                 return Ok(true);
             };
+            let queue = self.queues.get(held.source.queue);
             if outcome == Outcome::Reject
-                && let Some(queue) = self.queues.get_mut(held.source.queue)
-                && queue.settings.dead_letter.is_some()
-                && let Some(rejected) = held.messages.first()
+                && queue.is_some_and(|queue| queue.settings.dead_letter.is_some())
             {
-                match self.store.read(queue.id, rejected) {
-                    Fetch::Ready(message) => {
-                        let transaction = self.transaction(id)?;
-                        transaction.charge(message.payload.len() + size_of::<Message>(), limit)?;
-                        transaction.dead_letters.insert(held.first_tag(), message);
-                    }
-                    Fetch::Loading => {
-                        queue.add_fetcher(self.channels[id].session.connection);
+                for single in held.singles() {
+                    if !self.load_dead_letter(id, single)? {
                         return Ok(false);
                     }
-                    Fetch::Empty => {}
                 }
             }
             self.transaction(id)?.examined += 1;
         }
+    }
+
+    /// The same for one delivery, whose queue exists.
+    fn load_dead_letter(&mut self, id: ChannelId, single: Held) -> Result<bool, BrokerError> {
+        let (tag, limit) = (single.first_tag(), self.limits.transaction_bytes_max);
+        let is_loaded = self.transaction(id)?.dead_letters.contains_key(&tag);
+        let Some(rejected) = single.messages.first().filter(|_| !is_loaded) else {
+            return Ok(true);
+        };
+        let queue = &mut self.queues[single.source.queue];
+        match self.store.read(queue.id, rejected) {
+            Fetch::Ready(message) => {
+                let transaction = self.transaction(id)?;
+                transaction.charge(message.payload.len() + size_of::<Message>(), limit)?;
+                transaction.dead_letters.insert(tag, message);
+            }
+            Fetch::Loading => {
+                queue.add_fetcher(self.channels[id].session.connection);
+                return Ok(false);
+            }
+            Fetch::Empty => {}
+        }
+        Ok(true)
     }
 
     /// An append cannot be undone, so there must be room for all of them before the first.

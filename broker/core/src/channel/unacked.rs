@@ -39,9 +39,14 @@ impl Held {
 
     /// Splits off the deliveries up to `tag_max`, if there are any.
     #[inline]
-    pub fn take_through(&mut self, tag_max: u64) -> Option<Self> {
+    fn take_through(&mut self, tag_max: u64) -> Option<Self> {
         let last_place = tag_max.checked_sub(self.base_tag)?.min(Span::PLACES - 1);
         self.take(u64::MAX >> (Span::PLACES - 1 - last_place))
+    }
+
+    /// Each delivery by itself, in order.
+    pub fn singles(mut self) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || self.take_through(self.first_tag()))
     }
 
     #[inline]

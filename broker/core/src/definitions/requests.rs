@@ -137,8 +137,8 @@ impl Broker {
         Ok(self.use_queue(key))
     }
 
-    /// Deletes a queue, and returns how many messages were ready in it. One that does not exist
-    /// counts as deleted.
+    /// Deletes a queue, and returns how many messages waited in it, for a consumer or for a retry.
+    /// One that does not exist counts as deleted.
     pub fn delete_queue(
         &mut self,
         session: &Session,
@@ -146,30 +146,39 @@ impl Broker {
         if_unused: bool,
         if_empty: bool,
     ) -> Result<u64, BrokerError> {
-        let ready = match self.accessible_queue(session, Access::Configure, name) {
+        let waiting = match self.accessible_queue(session, Access::Configure, name) {
             Ok(key) => {
                 let (status, resource) = (self.queue_status(key), session.queue(name));
-                if if_empty && status.ready > 0 {
+                let waiting = status.ready + self.store.depth(self.queues[key].id).parked;
+                if if_empty && waiting > 0 {
                     refuse!(PreconditionFailed, "{resource} not empty");
                 }
                 if if_unused && status.consumers > 0 {
                     refuse!(PreconditionFailed, "{resource} in use");
                 }
-                status.ready
+                waiting
             }
             Err(BrokerError::NotFound(_)) => 0,
             Err(error) => return Err(error),
         };
         let (vhost, name) = (session.vhost().to_owned(), name.to_owned());
         self.request(session, &Command::DeleteQueue { vhost, name })?;
-        Ok(ready)
+        Ok(waiting)
     }
 
     /// Drops the messages that are ready in a queue, and returns how many there were.
+    ///
+    /// Deliveries that are on their way back go in steps, as if they had been acknowledged. So a
+    /// sync covers the purge only once [`Self::is_acknowledging`] is false.
     pub fn purge_queue(&mut self, session: &Session, name: &str) -> Result<u64, BrokerError> {
         let key = self.accessible_queue(session, Access::Read, name)?;
         let purged = self.queues[key].purge(&mut self.store);
         self.touch(key);
+        if !self.queues[key].acknowledged.is_empty() {
+            self.connections[session.connection]
+                .acknowledging
+                .insert(key);
+        }
         if self.queues[key].definition.is_stored() {
             self.hold_output_until_synced(session.connection);
         }

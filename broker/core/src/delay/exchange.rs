@@ -1,6 +1,8 @@
 //! The `x-delayed-message` exchange, which holds a message for `x-delay` milliseconds and then
 //! routes it. The release appends and removes in one batch.
 
+use std::num::IntErrorKind;
+
 use warren_routing::{TableRef, Value};
 use warren_storage::{Message, NewMessage, QueueId, StoreError, Target, Ticket};
 
@@ -22,7 +24,12 @@ pub(crate) struct Delayed {
 /// The delay that a message asks for: a positive number of any type, or one written as text.
 pub(crate) fn requested_delay_ms(headers: TableRef<'_>) -> Option<u64> {
     let delay_ms = match headers.get(DELAY_HEADER)?.to_value() {
-        Value::String(text) | Value::Bytes(text) => str::from_utf8(&text).ok()?.parse().ok()?,
+        Value::String(text) | Value::Bytes(text) => {
+            match str::from_utf8(&text).ok()?.parse::<i64>() {
+                Err(error) if *error.kind() == IntErrorKind::PosOverflow => i64::MAX,
+                parsed => parsed.ok()?,
+            }
+        }
         Value::Decimal(places, digits) => i64::from(digits) / 10_i64.checked_pow(places.into())?,
         number => number
             .as_int()
@@ -95,9 +102,9 @@ impl Broker {
             .iter()
             .any(|&key| self.lacks_room(key, 1, body_bytes))
         {
-            let ticket = self.enqueue_where_room(&route.queues, payload, handling);
-            self.counters.refused += u64::from(ticket.is_none());
-            return true;
+            let outcome = self.enqueue_where_room(&route.queues, payload, handling);
+            self.counters.refused += u64::from(matches!(outcome, Ok(None)));
+            return outcome.is_ok();
         }
         self.enqueue(&route.queues, payload, handling).is_ok()
     }

@@ -127,6 +127,7 @@ impl Broker {
             let Fetch::Ready(message) = self.store.read(id, head.id) else {
                 return None;
             };
+            let copies = self.schedule.copies;
             match owner {
                 Owner::Queue(key) => self.resume_retry(key, &message),
                 Owner::Exchange(key) if self.release_delayed(key, &message) => {}
@@ -134,6 +135,7 @@ impl Broker {
             }
             self.store.remove(id, head.id);
             step.spend(MOVE_UNITS / 2 + message.payload.len() / BYTES_PER_UNIT);
+            step.spend_on_copies(self.schedule.copies - copies);
         }
         Some(self.clock.monotonic)
     }

@@ -58,10 +58,16 @@ impl Broker {
         let vhost = &self.definitions.vhosts[self.queues[source].vhost];
         let (mut route, readdressed) = (Route::default(), &mut Vec::new());
         match target {
-            MoveTarget::Queue(name) => route.queues.push(vhost.queue(name)?),
+            MoveTarget::Queue(name) => {
+                route.queues.push(vhost.queue(name)?);
+                if original.is_dead_lettered() {
+                    *readdressed = readdress(&original, original.exchange(), None);
+                    payload = Payload::borrowed(readdressed, message.body());
+                }
+            }
             MoveTarget::Exchange { name, routing_key } => {
                 let exchange = vhost.exchange(name)?;
-                *readdressed = readdress(&original, name, routing_key.as_deref());
+                *readdressed = readdress(&original, name.as_bytes(), routing_key.as_deref());
                 payload = Payload::borrowed(readdressed, message.body());
                 let envelope = payload.envelope().expect("it was just written");
                 let may_write = |key| {
@@ -98,13 +104,14 @@ impl Broker {
     }
 }
 
-fn readdress(envelope: &Envelope<'_>, exchange: &str, routing_key: Option<&str>) -> Vec<u8> {
+/// As if a client published it again: its deaths no longer count, or a dead letter that is given
+/// another chance would be dropped as a loop when it goes the same way.
+fn readdress(envelope: &Envelope<'_>, exchange: &[u8], routing_key: Option<&str>) -> Vec<u8> {
     let (routing_key, extra_keys) = match routing_key {
         Some(key) => (key.as_bytes(), Table::new()),
         None => (envelope.routing_key(), envelope.extra_keys().to_table()),
     };
-    let address = [exchange.as_bytes(), routing_key];
-    let mut out = Envelope::begin_rewritten(address, &extra_keys, envelope.is_dead_lettered());
+    let mut out = Envelope::begin_rewritten([exchange, routing_key], &extra_keys, false);
     out.extend_from_slice(envelope.properties());
     out
 }

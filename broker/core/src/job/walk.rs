@@ -150,7 +150,11 @@ impl Broker {
                 Fetch::Loading => walk.is_loading = true,
                 Fetch::Empty => match walk.listed.pop_front() {
                     Some(next) => walk.cursor = Some(self.store.cursor_at(walk.id, next)),
-                    None => return Pause::Ended(JobState::Done),
+                    None => {
+                        // Some may have left the queue before they were reached.
+                        status.progress = status.progress.max(status.total);
+                        return Pause::Ended(JobState::Done);
+                    }
                 },
             }
         }
@@ -195,10 +199,12 @@ impl Broker {
             }
             (Action::Move(target), Some(message)) => {
                 step.spend(MOVE_UNITS);
+                let copies = self.schedule.copies;
                 if !self.transfer(walk.session.as_ref(), walk.queue, message, target)? {
                     status.kept += 1;
                     return Ok(());
                 }
+                step.spend_on_copies(self.schedule.copies - copies);
                 self.store.remove(walk.id, head.id);
             }
             (Action::Delete, _) => self.store.remove(walk.id, head.id),

@@ -177,10 +177,10 @@ impl Broker {
             match self.store.read(id, message) {
                 Fetch::Ready(stored) => {
                     step.spend(MOVE_UNITS + stored.payload.len() / BYTES_PER_UNIT);
-                    if self
-                        .dead_letter(key, reason, Payload::stored(&stored))
-                        .is_err()
-                    {
+                    let copies = self.schedule.copies;
+                    let outcome = self.dead_letter(key, reason, Payload::stored(&stored));
+                    step.spend_on_copies(self.schedule.copies - copies);
+                    if outcome.is_err() {
                         return Progress::Kept;
                     }
                 }

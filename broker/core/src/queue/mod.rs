@@ -14,6 +14,7 @@ mod stalled;
 mod view;
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -100,7 +101,7 @@ pub(crate) struct Queue {
 
     /// Deliveries on their way back. Nothing is delivered until they are in place, to keep order.
     pub returning: SpanQueue<Return>,
-    /// Deliveries that were acknowledged in bulk, and are still to be removed.
+    /// Deliveries that were acknowledged in bulk or purged, and are still to be removed.
     pub acknowledged: SpanQueue<()>,
     /// The timers of the messages that are parked for a retry.
     pub retry_line: Option<QueueId>,
@@ -159,8 +160,8 @@ impl Queue {
 
     pub fn purge(&mut self, store: &mut Store) -> u64 {
         let returning = self.returning.len();
-        while let Some((message, _)) = self.returning.pop() {
-            store.remove(self.id, message);
+        for messages in mem::take(&mut self.returning).into_spans() {
+            self.acknowledged.push(messages, ());
         }
         if let Some(line) = self.retry_line {
             store.purge(line);

@@ -21,6 +21,8 @@ const VISIT_UNITS: usize = 4;
 /// What dead-lettering a small message costs.
 pub(crate) const MOVE_UNITS: usize = 16;
 pub(crate) const BYTES_PER_UNIT: usize = 256;
+/// How many queues a message is added to for one unit.
+const COPIES_PER_UNIT: u64 = 16;
 
 /// An allowance of work.
 pub(crate) struct Step {
@@ -45,6 +47,14 @@ impl Step {
         self.spent_units += units;
     }
 
+    /// Pays for a message's having gone to `count` queues. What arrivals have paid for costs no
+    /// more, however wide its route.
+    pub fn spend_on_copies(&mut self, count: u64) {
+        if self.spent_units + STEP_UNITS > self.allowed_units {
+            self.spend((count / COPIES_PER_UNIT) as usize);
+        }
+    }
+
     #[inline]
     pub fn is_spent(&self) -> bool {
         self.spent_units >= self.allowed_units
@@ -67,6 +77,8 @@ pub(crate) struct Schedule {
     pub(super) offers: VecDeque<Room>,
     /// Queues whose dead letters or retries wait for the store's credit.
     pub(super) awaiting_credit: FxHashSet<QueueKey>,
+    /// How many messages have been added to queues so far.
+    pub copies: u64,
 }
 
 impl Schedule {
