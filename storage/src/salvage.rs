@@ -2,10 +2,12 @@
 //!
 //! A lost block reads as zeros here, so that it costs what any damage does. That gives up messages,
 //! so an error that passes must never be taken for one. A block counts as lost only if it fails many
-//! times over some seconds, and each time the device returns another block of the same file.
+//! times over some seconds, with an error that a bad medium gives, and each time the device returns
+//! another block of the same file.
 
 use crate::disk::{Access, AlignedBuffer, BLOCK_BYTES, Disk, File, Folder};
 use crate::error::{Context, Result};
+use rustix::io::Errno;
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -42,14 +44,20 @@ impl LostBlocks {
         let mut witness = None;
         for attempt in 1..=ATTEMPTS {
             let mut failure = None;
-            pending.retain(|&offset| {
-                let outcome = file.read_from_device(&mut block, offset).map(|read_bytes| {
-                    let rest = &mut bytes[(offset - range.start) as usize..];
-                    let kept_bytes = read_bytes.min(rest.len());
-                    rest[..kept_bytes].copy_from_slice(&block[..kept_bytes]);
-                });
-                outcome.map_err(|error| failure = Some(error)).is_err()
-            });
+            for offset in std::mem::take(&mut pending) {
+                match file.read_from_device(&mut block, offset) {
+                    Ok(read_bytes) => {
+                        let rest = &mut bytes[(offset - range.start) as usize..];
+                        let kept_bytes = read_bytes.min(rest.len());
+                        rest[..kept_bytes].copy_from_slice(&block[..kept_bytes]);
+                    }
+                    Err(error) if may_be_of_medium(&error) => {
+                        pending.push(offset);
+                        failure = Some(error);
+                    }
+                    Err(error) => return Err(error).context("read", folder, name),
+                }
+            }
             let Some(error) = failure else {
                 break;
             };
@@ -72,6 +80,16 @@ impl LostBlocks {
         }
         Ok(bytes)
     }
+}
+
+/// Linux tells a direct read why it failed: `ENODATA` for the medium, `EILSEQ` or `EBADMSG` for a
+/// checksum, and `EIO` if it does not know. A timeout, a broken path to one member of a stripe or a
+/// lack of memory says nothing about the bytes.
+fn may_be_of_medium(error: &io::Error) -> bool {
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::IO | Errno::NODATA | Errno::ILSEQ | Errno::BADMSG)
+    )
 }
 
 /// A block that shows that the device answers, sought ever further from the start of the file.

@@ -260,7 +260,11 @@ impl<'a> Reader<'a> {
 
     #[cold]
     fn fill_window(&mut self, wanted: Range<u32>) -> Result<()> {
-        let end = (wanted.end).max(wanted.start.saturating_add(self.stride_bytes));
+        let end = match self.stride_bytes {
+            // The device reads whole blocks anyway, and a search goes on byte by byte.
+            0 => wanted.end.next_multiple_of(BLOCK),
+            stride_bytes => (wanted.end).max(wanted.start.saturating_add(stride_bytes)),
+        };
         if !self.lost_blocks.any_in(wanted.start.into()..end.into())
             && self.read_window(wanted.start..end).is_ok()
         {

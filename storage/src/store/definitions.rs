@@ -18,9 +18,10 @@ impl Store {
         id
     }
 
-    /// Replaces a definition's bytes.
+    /// Replaces a definition's bytes. The same bytes take no room, so a caller may state its
+    /// definitions again at every start, on a full disk too.
     pub fn redefine(&mut self, id: DefinitionId, bytes: &[u8]) {
-        if self.catalog.definitions.contains_key(&id) {
+        if (self.catalog.definitions.get(&id)).is_some_and(|old| *old.bytes != *bytes) {
             self.log_definition(id, bytes);
         }
     }

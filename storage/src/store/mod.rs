@@ -248,7 +248,7 @@ impl Store {
     }
 
     fn is_ready_for_batch(&self) -> bool {
-        self.writer.is_ready_for_batch() && !self.awaits_space()
+        self.writer.is_ready_for_batch() && !self.must_gather()
     }
 
     /// A batch carries all removals so far, so that a move is never half in one.

@@ -1,11 +1,12 @@
 //! Reads that fail: for good in some blocks, or for a while everywhere.
 
 use crate::rig::{Rig, body, check, delete_indexes, find, repair};
+use rustix::io::Errno;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 use warren_storage::disk::{BLOCK_BYTES, Faults, Folder, SimDisk};
-use warren_storage::{Fetch, QueueId};
+use warren_storage::{Content, Fetch, NewMessage, QueueId, Target};
 
 const MESSAGES: u64 = 200;
 /// The most that a record has in front of its body.
@@ -126,4 +127,50 @@ fn file_that_cannot_be_read_at_all_is_waited_for() {
     }
     rig.disk.set_contents(Folder::Log, &name, Some(bytes));
     assert_eq!(rig.drain(queue), Vec::from_iter(0..MESSAGES));
+}
+
+#[test]
+fn block_that_fails_for_another_cause_than_the_medium_is_waited_for() {
+    for error in [Errno::TIMEDOUT, Errno::NOLINK, Errno::NOMEM, Errno::INVAL] {
+        let (rig, queue) = backlog();
+        let mut rig = rig.restart();
+        let (name, at) = find(&rig.disk, &body(0)).unwrap();
+        let bytes = rig.disk.contents(Folder::Log, &name);
+        (rig.disk).fail_block(Folder::Log, &name, at as u64, error.raw_os_error());
+        for _ in 0..10 {
+            assert_eq!(rig.store.take(queue), Fetch::Loading);
+            rig.run(Duration::from_secs(1));
+        }
+        rig.disk.set_contents(Folder::Log, &name, Some(bytes));
+        assert_eq!(rig.drain(queue), Vec::from_iter(0..MESSAGES));
+    }
+}
+
+#[test]
+fn search_past_a_lost_block_reads_by_the_block() {
+    let (mut rig, queue) = Rig::new(0);
+    let large = vec![b'#'; 25 * BLOCK_BYTES];
+    let target = Target {
+        queue,
+        priority: 0,
+        persistent: true,
+    };
+    let message = NewMessage {
+        content: Content::Borrowed {
+            envelope: b"",
+            body: &large,
+        },
+        enqueued_ms: 0,
+        expires_ms: None,
+    };
+    rig.store.append(&[target], message).unwrap();
+    rig.settle();
+    let disk = rig.close();
+    let (name, at) = find(&disk, &large[..100]).unwrap();
+    disk.lose_block(Folder::Log, &name, at as u64);
+
+    let calls_before = disk.counts().calls;
+    assert!(!check(&disk).damage.is_empty());
+    let calls = disk.counts().calls - calls_before;
+    assert!(calls < 1000, "{calls} calls");
 }

@@ -138,6 +138,70 @@ fn definitions_that_stop_when_told_leave_room_for_acks() {
 }
 
 #[test]
+fn definitions_that_are_stated_again_at_every_start_leave_room_for_acks() {
+    let (mut rig, queue) = full_of_live_messages(0, options());
+    let id = rig.store.define(&[7; 1500]);
+    rig.sync();
+    for _ in 0..60 {
+        rig = rig.restart();
+        let before = rig.store.ticket();
+        rig.store.redefine(id, &[7; 1500]);
+        assert_eq!(rig.store.ticket(), before);
+    }
+    assert_draining_makes_room(rig, queue);
+}
+
+#[test]
+fn many_definitions_that_are_said_to_fit_leave_room_for_acks() {
+    for free_segments in [0, 3, 20] {
+        let (mut rig, queue) = full_of_live_messages(0, options());
+        rig.disk.unfill();
+        rig.disk.fill(free_segments * SEGMENT_BYTES);
+        rig.run(Duration::from_secs(1));
+        let fits = |count: &u64| (rig.store).has_room_for_many_definitions(*count, count * 500);
+        let count = (1..).take_while(fits).count();
+        assert!(count > 10 * free_segments as usize, "only {count} fit");
+        for _ in 0..count {
+            rig.store.define(&[7; 500]);
+        }
+        rig.sync();
+        assert_draining_makes_room(rig, queue);
+    }
+}
+
+#[test]
+fn acks_wait_for_no_checkpoint_early_in_the_last_segment() {
+    let options = Options {
+        segment_bytes: Some(1 << 20),
+        ..options()
+    };
+    let disk = SimDisk::new(0, 4 * DISK_BYTES);
+    let mut rig = Rig::with(Store::open_on(disk.clone(), options).unwrap(), disk);
+    let queue = rig.store.create_queue(true, b"queue");
+    rig.publish(queue, 0..2);
+    rig.settle();
+    rig.disk.fill(0);
+    rig.run(Duration::from_secs(1));
+    while rig.store.has_room_for_definitions() {
+        rig.store.define(&[7; 30_000]);
+        rig.sync();
+    }
+    rig.run(Duration::from_secs(1));
+    let messages = [rig.take(queue).unwrap(), rig.take(queue).unwrap()];
+
+    // The disk stands still, so the checkpoint stays under way.
+    rig.store.request_checkpoint();
+    rig.store.commit(Duration::ZERO);
+    let [first, second] = messages.map(|message| {
+        rig.store.remove(queue, message.head.id);
+        let ticket = rig.store.ticket();
+        rig.store.commit(Duration::ZERO);
+        ticket
+    });
+    assert!(first < second, "the first ack was held back");
+}
+
+#[test]
 fn slow_consumer_on_a_full_disk_keeps_its_acks() {
     let (mut rig, queue) = Rig::new(0);
     rig.publish(queue, 0..300);

@@ -4,7 +4,7 @@ use super::machine::DiskCounts;
 use crate::disk::BLOCK_BYTES;
 use fastrand::Rng;
 use rustix::io::Errno;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
@@ -45,8 +45,8 @@ pub(super) struct Inode {
     unsynced: Vec<Change>,
     /// Whether a failed sync has left bytes in `visible` that will never be written.
     has_phantoms: bool,
-    /// The numbers of the blocks that cannot be read.
-    lost_blocks: BTreeSet<usize>,
+    /// The numbers of the blocks that cannot be read, each with its error.
+    lost_blocks: BTreeMap<usize, Errno>,
     pub is_linked: bool,
     pub handles: usize,
     pub maps: usize,
@@ -69,13 +69,13 @@ impl Inode {
     /// The bytes in `range`, which lies within the file.
     pub fn read(&self, range: Range<usize>) -> io::Result<&[u8]> {
         match self.lost_blocks.range(blocks_of(&range)).next() {
-            Some(_) if !range.is_empty() => Err(Errno::IO.into()),
+            Some((_, &error)) if !range.is_empty() => Err(error.into()),
             _ => Ok(&self.visible[range]),
         }
     }
 
-    pub fn lose_block(&mut self, offset_bytes: usize) {
-        self.lost_blocks.insert(offset_bytes / BLOCK_BYTES);
+    pub fn lose_block(&mut self, offset_bytes: usize, error: Errno) {
+        self.lost_blocks.insert(offset_bytes / BLOCK_BYTES, error);
     }
 
     pub fn reserved_bytes(&self) -> u64 {
@@ -86,7 +86,7 @@ impl Inode {
         if length_bytes < self.visible.len() {
             assert_eq!(self.maps, 0, "a file shrank while it was mapped");
             self.lost_blocks
-                .retain(|block| block * BLOCK_BYTES < length_bytes);
+                .retain(|block, _| block * BLOCK_BYTES < length_bytes);
             for change in &mut self.unsynced {
                 if let Change::Block {
                     offset_bytes,
@@ -136,7 +136,7 @@ impl Inode {
         }
         self.visible[range.clone()].copy_from_slice(bytes);
         self.lost_blocks
-            .retain(|block| !blocks_of(&range).contains(block));
+            .retain(|block, _| !blocks_of(&range).contains(block));
         range
     }
 

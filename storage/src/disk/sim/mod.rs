@@ -13,6 +13,7 @@ pub use machine::{Crash, DiskCounts, Faults};
 use super::{Access, Disk, File, Folder, Job, LogWrite, Space, Worker, lock};
 use file::SimFile;
 use machine::{Call, Machine};
+use rustix::io::Errno;
 use scheduler::Queues;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -117,7 +118,7 @@ impl SimDisk {
         self.shared.machine().counts
     }
 
-    /// A folder's names, sorted. This and the next four are an operator's tools, and never fail.
+    /// A folder's names, sorted. This and the next five are an operator's tools, and never fail.
     pub fn names(&self, folder: Folder) -> Vec<String> {
         self.shared.machine().folder(folder).names()
     }
@@ -140,9 +141,17 @@ impl SimDisk {
 
     /// Makes every read of the block at `offset_bytes` fail, until it is written or cut off.
     pub fn lose_block(&self, folder: Folder, name: &str, offset_bytes: u64) {
+        self.fail_block(folder, name, offset_bytes, Errno::IO.raw_os_error());
+    }
+
+    /// The same with any of the system's error numbers.
+    pub fn fail_block(&self, folder: Folder, name: &str, offset_bytes: u64, error_number: i32) {
+        let error = Errno::from_raw_os_error(error_number);
         let mut machine = self.shared.machine();
         if let Some(inode) = machine.folder(folder).find(name) {
-            machine.inode(inode).lose_block(offset_bytes as usize);
+            machine
+                .inode(inode)
+                .lose_block(offset_bytes as usize, error);
         }
     }
 
