@@ -2,13 +2,15 @@
 # Times shapes on Warren and on a peer, and prints the table.
 
 row_seconds=${ROW_SECONDS:-2}
+# A peer can take many minutes to declare what a shape needs.
+patiently=(timeout --foreground --verbose 120)
 
 # The steps of a shape. Each acts on `broker`.
 
 # prepare FLAGS: a load that is not timed.
 prepare() {
   words "$1"
-  "${words[@]}" >/dev/null
+  "${patiently[@]}" "${words[@]}" >/dev/null
 }
 
 # meanwhile FLAGS: a load that goes on until the shape ends.
@@ -25,7 +27,8 @@ remove() {
 # measure FIGURE FLAGS: prints the flags, and the rate in that row of the summary.
 measure() {
   words "-z $row_seconds $transport $2"
-  "${words[@]}" | awk -v figure="$1" -v flags="$2" '$1 == figure { print $3, flags }'
+  "${patiently[@]}" "${words[@]}" |
+    awk -v figure="$1" -v flags="$2" '$1 == figure { print $3, flags }'
 }
 
 over_tls() {

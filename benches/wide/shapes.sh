@@ -12,7 +12,7 @@ small-transactions 1 publishers
 tls 1024 bytes
 headers 20 headers
 topic 10000 bindings
-headers-exchange 1000 bindings
+headers-exchange 100 bindings
 headers-routed 20 headers, to 1000 bindings
 cc 100 keys, to 100 queues
 fanout 1000 queues
