@@ -84,7 +84,8 @@ shape() {
       measure received "$drain -q $n --nack --requeue false"
       ;;
     delay)
-      measure received "$durable $flowing -t x-delayed-message --exchange-args x-delayed-type=direct --delay 1-$n"
+      # Scheduling outruns release, and what was left waiting would spoil the next rows.
+      measure received "$durable $flowing -z 60 -C 300000 -D 300000 -t x-delayed-message --exchange-args x-delayed-type=direct --delay 1-$n"
       ;;
     lazy) measure received "-f persistent -s $n $flowing -qa x-queue-mode=lazy" ;;
     requeue)
