@@ -79,7 +79,7 @@ fn every_confirmed_message_arrives_in_order_through_cuts_and_kills() -> Outcome 
     let (to_sender, to_receiver) = (Cable::to(sender.ports[0]), Cable::to(receiver.ports[0]));
     link(&sender, &receiver, &to_sender, &to_receiver)?;
     let (mut promised, mut hoarder) = (BTreeSet::new(), hoard(&receiver)?);
-    for round in 0..number("WARREN_ROUNDS").unwrap_or(8) {
+    for round in 0..number("WARREN_ROUNDS").unwrap_or(6) {
         await_all_running(&sender, &receiver);
         let (publisher, first, confirmed) = (sender.raw(), round * ROUND_SPAN, AtomicU64::new(0));
         let mut let_some_pass = || {

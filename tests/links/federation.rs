@@ -94,7 +94,12 @@ fn buffer_outlasts_all_but_the_removal_of_its_link() -> Outcome {
     add_upstream(&down, "u", cable.port, json!({"expires": 600_000}));
     down.wait_for_log("keeps its buffer as it was declared");
     await_stall(&down);
-    add_upstream(&down, "renamed", cable.port, NONE);
+    add_upstream(
+        &down,
+        "renamed",
+        0,
+        json!({"uri": uri(cable.port) + "/%2F"}),
+    );
     down.http()
         .delete("/parameters/federation-upstream/%2F/u")
         .expect(204);

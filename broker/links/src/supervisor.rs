@@ -155,9 +155,16 @@ impl Crew {
 }
 
 /// Where a link consumes from. Two upstreams that name one broker share a buffer there.
-fn buffer_places(plan: &Plan) -> impl Iterator<Item = (String, String)> {
-    let addresses = plan.source.addresses.iter();
-    addresses.map(|address| (address.to_string(), plan.source.queue.name.clone()))
+fn buffer_places(plan: &Plan) -> impl Iterator<Item = (&str, u16, &str, &str)> {
+    plan.source.addresses.iter().map(|address| {
+        let (authority, queue) = (&address.uri.authority, &plan.source.queue.name);
+        (
+            &*authority.host,
+            authority.port,
+            &*address.uri.vhost,
+            &**queue,
+        )
+    })
 }
 
 /// Stops a link, and removes its buffer if there are `leftovers` to think of.

@@ -26,7 +26,7 @@ struct Applied<'a> {
 pub(super) fn plans(snapshot: &Snapshot) -> Vec<Plan> {
     let (mut by_policy, mut plans) = (HashMap::new(), Vec::new());
     for (federated, policy) in &snapshot.federated {
-        let upstreams = by_policy.entry((&policy.vhost, &policy.name));
+        let upstreams = by_policy.entry((&policy.vhost, &policy.definition));
         let upstreams = upstreams.or_insert_with(|| applied_by(snapshot, policy));
         plans.extend(
             upstreams

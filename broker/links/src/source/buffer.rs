@@ -67,7 +67,11 @@ pub async fn remove(dialer: &Dialer, leftovers: Leftovers) -> Result<()> {
     let (link, source) = (&dialer.plan.name, &dialer.plan.source);
     let (mut connection, _) = dialer.dial(&source.addresses, 0).await?;
     let (name, queue) = (&source.queue.name, short(&source.queue.name)?);
-    if find_queue(&mut connection, name).await?.is_some() {
+    let found = find_queue(&mut connection, name).await?;
+    if found.as_ref().is_some_and(|it| it.consumers > 0) {
+        // Another upstream may name the same broker in other words.
+        tracing::warn!("{link} leaves its buffer {name:?}, which has another consumer");
+    } else if found.is_some() {
         if let Supply::Binding { exchange, key } = &source.supply {
             let unbind = method!(
                 Queue,
