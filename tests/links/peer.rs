@@ -59,12 +59,15 @@ impl Place {
     }
 
     fn federate(&self, upstream: &Self, pattern: &str, keys: Json) {
+        // When an upstream changes, RabbitMQ restarts the links of every vhost's upstream of that
+        // name, and they lose their buffers. So each has a name of its own.
         self.set(
             "federation-upstream",
-            "up",
+            &upstream.vhost,
             merged(json!({"uri": upstream.uri}), keys),
         );
-        let policy = json!({"pattern": pattern, "definition": {"federation-upstream": "up"}});
+        let policy =
+            json!({"pattern": pattern, "definition": {"federation-upstream": upstream.vhost}});
         put(
             &self.http,
             &format!("/policies/{}/federate", self.vhost),
