@@ -53,6 +53,32 @@ fn shovel_reaches_no_vhost_that_its_author_cannot() -> Outcome {
 }
 
 #[test]
+fn link_lends_no_loopback_user_to_a_policymaker() -> Outcome {
+    let (broker, maker, _) = with_maker()?;
+    let (admin, port) = (broker.http(), broker.ports[0]);
+    let channel = Connection::open(port, "guest", "guest", "team")?.channel();
+    channel.queue("other", NONE)?;
+    channel.fill("other", ["private"])?;
+    let path = "/parameters/shovel/team/s";
+    let from = |uri: &str| {
+        local_shovel(json!({"src-uri": uri, "src-queue": "other", "dest-uri": "amqp:///team"}))
+    };
+    for uri in [
+        "amqp://guest:guest@/team",
+        &format!("amqp://127.0.0.1:{port}/team"),
+    ] {
+        put(&maker, path, from(uri));
+        await_reason(&broker, "can only connect from loopback");
+        maker.delete(path).expect(204);
+        await_links(&admin, "/shovels", 0, |_| true);
+    }
+    assert_eq!(channel.depth("other")?, 1);
+    put(&admin, path, from("amqp://guest:guest@/team"));
+    channel.wait_for_depth("to", 1);
+    Ok(())
+}
+
+#[test]
 fn federation_reaches_no_vhost_that_any_of_its_authors_cannot() -> Outcome {
     let (broker, maker, _channel) = with_maker()?;
     let admin = broker.http();
@@ -201,6 +227,11 @@ fn tls_checks_the_peer_unless_told_not_to() -> Outcome {
             None,
         ),
         ("cacertfile={}own.key", Some("holds no PEM certificate")),
+        // It looks like an empty file, and reads as hundreds of GiB.
+        (
+            "cacertfile=/proc/self/pagemap",
+            Some("pagemap\": it holds no PEM certificate"),
+        ),
     ] {
         let options = options.replace("{}", runner.path("").to_str().unwrap());
         let uri = format!("amqps://127.0.0.1:{}?{options}", site.broker.ports[1]);

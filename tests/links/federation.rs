@@ -124,6 +124,26 @@ fn buffer_outlasts_all_but_the_removal_of_its_link() -> Outcome {
     Ok(())
 }
 
+#[test]
+fn buffer_keeps_its_messages_when_the_upstream_names_another_exchange() -> Outcome {
+    let ((up, sending), (down, receiving)) = (start(), start());
+    receiving.bound_queue("q", "amq.direct", "k")?;
+    limit_length(&down, "q", 0);
+    add_upstream(&down, "u", up.ports[0], NONE);
+    federate(&down, "^amq.direct$");
+    await_running(&down, 1);
+    let buffer = up.http().column("/queues", "name")[0].take();
+    sending.publish("amq.direct", "k", "kept")?;
+    await_links(&down.http(), "/federation-links/state/down", 1, |it| {
+        it["pending"] == 1
+    });
+
+    add_upstream(&down, "u", up.ports[0], json!({"exchange": "other"}));
+    down.wait_for_log("has a new buffer, and leaves 1 messages");
+    assert_eq!(sending.drain(buffer.as_str().unwrap())?, ["kept"]);
+    Ok(())
+}
+
 /// Publishes once on each broker, and returns how many copies each then has of the first's message.
 fn copies_from_first(
     hops_max: u64,
@@ -235,6 +255,27 @@ fn queue_pulls_only_for_a_consumer_with_room() -> Outcome {
     assert_eq!(own.next_bodies(20), bodies(0..20));
     receiving.cancel(&consumer)?;
     await_links_at(&up, 0);
+    Ok(())
+}
+
+#[test]
+fn queue_keeps_its_order_when_the_upstream_is_slow_to_notice_a_cut() -> Outcome {
+    let ((up, sending), (down, receiving)) = (start(), start());
+    let cable = Cable::to(up.ports[0]);
+    receiving.queue("q", NONE)?;
+    let consumer = receiving.consume("q")?;
+    add_upstream(&down, "u", cable.port, json!({"prefetch-count": 10}));
+    federate(&down, "^q$");
+    await_links(&up.http(), "/consumers", 1, |_| true);
+
+    cable.cut_callers();
+    // The link is back, beside its old self and the test.
+    await_links(&up.http(), "/channels", 3, |_| true);
+    sending.confirm_select()?;
+    sending.fill("q", bodies(0..100))?;
+    assert_eq!(sending.depth("q")?, 90);
+    cable.cut();
+    assert_eq!(consumer.next_bodies(100), bodies(0..100));
     Ok(())
 }
 

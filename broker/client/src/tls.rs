@@ -107,10 +107,10 @@ fn own(certificate_file: &Path, key_file: &Path) -> Result<Arc<SingleCertAndKey>
 
 /// Gives at least one item.
 fn read_pem<T: PemObject>(path: &Path, wanted: &str) -> Result<Vec<T>, TlsError> {
-    // A pipe or a device could be read for ever.
+    // A pipe or a device could be read for ever, and so could a file of `/proc`, whose size is 0.
     let metadata = fs::metadata(path).map_err(|cause| bad(path, cause))?;
     let mut items = Vec::new();
-    if metadata.is_file() && metadata.len() <= FILE_BYTES_MAX {
+    if metadata.is_file() && (1..=FILE_BYTES_MAX).contains(&metadata.len()) {
         let text = fs::read(path).map_err(|cause| bad(path, cause))?;
         items.extend(T::pem_slice_iter(&text).map_while(Result::ok));
     }

@@ -55,10 +55,14 @@ impl Dialer {
             // They were let into the link's own vhost when they made their part.
             let coauthors = plan.coauthors.iter().filter(|_| *vhost != plan.name.vhost);
             let mut authors = plan.author.iter().chain(coauthors);
-            match theirs.as_deref() == broker.cluster_identity() {
-                true => authors.try_for_each(|author| broker.admit_link(author, vhost)),
-                false => Ok(()),
+            if theirs.as_deref() != broker.cluster_identity() {
+                return Ok(());
             }
+            authors.try_for_each(|author| broker.admit_link(author, vhost))?;
+            let login = plan.author.as_deref().zip(address.password_user());
+            login.map_or(Ok(()), |(author, user)| {
+                broker.admit_link_user(author, user)
+            })
         })?;
         Ok(connection)
     }

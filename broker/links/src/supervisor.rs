@@ -103,7 +103,7 @@ impl Crew {
         let buffers = BTreeSet::from_iter(plans.values().flat_map(buffer_places));
         for (name, old) in Vec::from_iter(self.running.extract_if(.., is_outdated)) {
             board.statuses.remove(&name);
-            let successor = plans.get(&name).map(|plan| &plan.source.queue.name);
+            let successor = successor(&plans, &name).map(|plan| &plan.source.queue.name);
             let is_needed = successor == Some(&old.plan.source.queue.name)
                 || buffer_places(&old.plan).any(|place| buffers.contains(&place));
             let leftovers = match successor {
@@ -152,6 +152,18 @@ impl Crew {
         // A link that is cut off loses nothing.
         let _ = timeout(STOP_TIMEOUT, all).await;
     }
+}
+
+/// The plan that takes a link's place. An upstream whose `exchange` is changed gives its links
+/// other names, and that is a change of settings all the same.
+fn successor<'a>(plans: &'a BTreeMap<LinkName, Plan>, name: &LinkName) -> Option<&'a Plan> {
+    let without_origin = |name: &LinkName| LinkName {
+        origin: String::new(),
+        ..name.clone()
+    };
+    let wanted = without_origin(name);
+    let (next, plan) = plans.range(&wanted..).next()?;
+    (plans.get(name)).or((without_origin(next) == wanted).then_some(plan))
 }
 
 /// Where a link consumes from. Two upstreams that name one broker share a buffer there.

@@ -22,6 +22,20 @@ impl Broker {
         self.check_link_permissions(&login.user, vhost)
     }
 
+    /// Checks that `author` may have a link give the password of `user` to this broker. A link
+    /// comes from this machine, wherever its author is.
+    pub fn admit_link_user(&self, author: &str, user: &str) -> Result<(), BrokerError> {
+        let is_confined = self.limits.loopback_users.iter().any(|it| it == user);
+        if is_confined && user != author && !self.is_administrator(author)? {
+            refuse!(
+                PreconditionFailed,
+                "only an administrator may have a link log in as \"{user}\", \
+                 who can only connect from loopback"
+            );
+        }
+        Ok(())
+    }
+
     /// The author of a policy that federates, unless that is an administrator.
     pub fn policy_bound<'a>(&self, policy: &'a Policy) -> Option<&'a str> {
         self.bound(&policy.author).filter(|_| federates(policy))

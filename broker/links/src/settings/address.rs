@@ -97,6 +97,14 @@ impl Address {
         self.place.is_empty()
     }
 
+    /// The user whose password the link gives, if it gives one. A URI with a host and no
+    /// credentials means the default user.
+    pub fn password_user(&self) -> Option<&str> {
+        let is_vouched_for = self.is_local() && self.credentials != Credentials::UserAndPassword;
+        let has_certificate = self.uri.query.auth_mechanism == Some(SASLMechanism::External);
+        (!is_vouched_for && !has_certificate).then_some(&*self.uri.authority.userinfo.username)
+    }
+
     /// Logs a local link in, unless it has a password to do that with.
     pub fn log_in(
         &self,

@@ -69,7 +69,7 @@ impl Source {
         let (mut found, guide) = supply(&mut connection, dialer, address).await?;
         let is_wanted = !matches!(guide, Guide::Demand(_));
         // Until the source has missed the ghost, it would deliver what lies behind the ghost's share.
-        while let Some(ghost) = ghost.filter(|it| is_wanted && Instant::now() < it.gone_by)
+        while let Some(ghost) = ghost.filter(|it| Instant::now() < it.gone_by)
             && found.consumers > ghost.other_consumers
         {
             sleep(LINGER_POLL).await;
