@@ -149,10 +149,35 @@ fn declares_on_a_full_disk_are_refused_before_they_take_the_room_for_acks() -> O
         let refusal = declares.find(Result::is_err).expect("the room never ends");
         assert_refused(refusal, "541 INTERNAL_ERROR - the disk is full");
 
+        let added = broker.http().put("/vhosts/new", json!({}));
+        added.expect_refusal(503, "the disk is full");
+
         broker.channel().bound_queue("old", "amq.direct", "key")?;
         assert_drains(broker, confirmed)?;
         assert_resumes(publisher)?;
         broker.channel().queue("new", NONE)
+    })
+}
+
+#[test]
+fn import_larger_than_the_free_space_is_refused_whole() -> Outcome {
+    on_small_disk("disk_free_limit.absolute = 2MB", |_, broker| {
+        let (publisher, confirmed) = publish_until_blocked(broker, 0)?;
+        let import = |count: usize| {
+            let parameter =
+                |number| json!({"name": format!("p{number}"), "value": "x".repeat(BODY_BYTES)});
+            let file = json!({"global_parameters": Vec::from_iter((0..count).map(parameter))});
+            broker.http().post("/definitions", file)
+        };
+        import(200).expect_refusal(400, "the disk is too full for this import");
+        let first = || broker.http().send("GET /api/global-parameters/p0", "");
+        first().expect(404);
+
+        assert_drains(broker, confirmed)?;
+        assert_resumes(publisher)?;
+        import(1).expect(204);
+        first().expect(200);
+        Ok(())
     })
 }
 

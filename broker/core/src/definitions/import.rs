@@ -1,15 +1,16 @@
 //! Applying many commands, all or none, in steps that clients' turns can come between.
 //!
-//! 1. Every command is rehearsed. If one is refused, nothing has changed.
+//! 1. Every command is rehearsed. If one is refused, or the disk lacks the room, nothing has changed.
 //! 2. The commands are written to a [journal](super::journal), and that is sealed.
 //! 3. They are applied. From the seal on, a restart applies whatever is left.
 
 use warren_storage::DefinitionId;
 
 use super::rehearsal::Rehearsal;
+use super::stored::encode;
 use super::{Command, Origin};
 use crate::broker::Broker;
-use crate::error::BrokerError;
+use crate::error::{BrokerError, refuse};
 use crate::operator::Administrator;
 
 /// How many commands one step deals with, and one part of the journal holds.
@@ -33,6 +34,8 @@ pub struct Import {
     /// The steps taken in this stage.
     step_count: usize,
     rehearsal: Rehearsal,
+    /// The stored size of the commands rehearsed so far.
+    rehearsed_bytes: u64,
     parts: Vec<DefinitionId>,
     skipped: Vec<Refusal>,
 }
@@ -45,6 +48,7 @@ impl Import {
             commands,
             stage: Stage::Rehearsing,
             step_count: 0,
+            rehearsed_bytes: 0,
             parts: Vec::new(),
             skipped: Vec::new(),
         }
@@ -77,7 +81,13 @@ impl Broker {
         let first = import.step_count * STEP_COMMANDS;
         let step = import.commands.chunks(STEP_COMMANDS).nth(import.step_count);
         match (import.stage, step) {
-            (Stage::Rehearsing, Some(step)) => self.rehearse(&mut import.rehearsal, step, first)?,
+            (Stage::Rehearsing, Some(step)) => {
+                self.rehearse(&mut import.rehearsal, step, first)?;
+                let sizes = step.iter().map(|command| encode(command).len() as u64);
+                import.rehearsed_bytes += sizes.sum::<u64>();
+                self.check_room_to_import((first + step.len()) as u64, import.rehearsed_bytes)
+                    .map_err(|cause| (first, cause))?;
+            }
             (Stage::Rehearsing, None) => import.stage = Stage::Recording,
             (Stage::Recording, Some(step)) => {
                 // After the seal it would be too late to refuse.
@@ -106,6 +116,18 @@ impl Broker {
         import.step_count = step.map_or(0, |_| import.step_count + 1);
         self.pump_bell.ring();
         Ok(true)
+    }
+
+    /// An import that overran the disk would stop the log, and with it the acks that free space.
+    fn check_room_to_import(&self, count: u64, length_bytes: u64) -> Result<(), BrokerError> {
+        // The journal holds every command once more.
+        if !(self.store).has_room_for_many_definitions(2 * count, 2 * length_bytes) {
+            refuse!(
+                Internal,
+                "the disk is too full for this import, so nothing was imported"
+            );
+        }
+        Ok(())
     }
 
     /// `first` is the place of the first of `commands` among all.

@@ -30,7 +30,7 @@ pub(crate) fn encode_retry_line(owner: QueueId) -> Vec<u8> {
     encode_tagged(RETRY_LINE, owner)
 }
 
-fn encode(command: &Command) -> Vec<u8> {
+pub(super) fn encode(command: &Command) -> Vec<u8> {
     postcard::to_extend(command, vec![FORMAT_VERSION]).expect("commands can always be encoded")
 }
 
@@ -78,6 +78,21 @@ impl Broker {
             );
         }
         Ok(())
+    }
+
+    /// The same for an operator's command that has nothing to replace. What replaces a definition
+    /// frees as much as it takes, and declarations see to themselves.
+    pub(crate) fn check_room_to_add(&self, command: &Command) -> Result<(), BrokerError> {
+        match command {
+            Command::PutVhost { .. }
+            | Command::PutUser { .. }
+            | Command::PutPermissions { .. }
+            | Command::PutTopicPermissions { .. }
+            | Command::PutPolicy(_)
+            | Command::PutGlobalParameter { .. }
+            | Command::PutLinkParameter(_) => self.check_room(Origin::New),
+            _ => Ok(()),
+        }
     }
 
     /// Stores `command` in place of `existing`, unless it has just been read from the store.

@@ -38,6 +38,9 @@ impl Broker {
             _ => drop(Administrator::try_from(operator.clone())?),
         }
         let existed = self.finds_existing(command);
+        if !existed {
+            self.check_room_to_add(command)?;
+        }
         self.apply(&command.clone().signed(operator.user()))?;
         if let (Command::PutVhost { name }, Some(user), false) = (command, operator.user(), existed)
         {
