@@ -30,6 +30,12 @@ pub struct Contents {
 impl Contents {
     /// `None` if the file is missing or its header is damaged.
     pub fn read(disk: &dyn Disk) -> Result<Option<Self>> {
+        // After a failed sync, the page cache can show an increment that the device lacks, and
+        // those added behind it would be lost with it. A start does not depend on this.
+        if let Ok(file) = disk.open(Folder::Index, NAME, Access::Read) {
+            file.sync().ok();
+            file.forget_cached().ok();
+        }
         let Some(bytes) = salvage::read_file(disk, Folder::Index, NAME)? else {
             return Ok(None);
         };

@@ -1,6 +1,7 @@
 //! The engine on the simulated disk: crashes, damage and full disks.
 
 mod bad_blocks;
+mod checkpoints;
 mod compaction;
 mod crashes;
 mod damage;
@@ -10,4 +11,3 @@ mod leftovers;
 mod losses;
 mod model;
 mod rig;
-mod steps;
