@@ -192,6 +192,9 @@ pub trait Disk: Send + Sync {
     /// Renames a file atomically, replacing any file called `to`.
     fn rename(&self, folder: Folder, from: &str, to: &str) -> io::Result<()>;
 
+    /// Gives a file the same name in another folder too. That name being taken is no error.
+    fn link(&self, from: Folder, to: Folder, name: &str) -> io::Result<()>;
+
     /// Removes a file. One that is already missing is no error.
     fn remove(&self, folder: Folder, name: &str) -> io::Result<()>;
 

@@ -1,11 +1,13 @@
 //! Reports damaged bytes and keeps a copy of them.
 
 use super::frame::FRAME_BYTES;
+use super::name::FileName;
 use super::reader::{ORIGIN_BYTES, Reader};
 use super::record::MessageRecord;
 use crate::disk::{Access, BLOCK_BYTES, Disk, Folder};
 use crate::error::{Context, Result};
 use crate::{Damage, QueueId};
+use std::io::ErrorKind;
 use std::ops::Range;
 
 /// Describes `range`. Its queues are read from the damaged bytes, so they are only a good guess.
@@ -66,7 +68,18 @@ pub fn report(
     damage
 }
 
+/// Whether a file may have been kept whole, so that its blocks must not be written again.
+pub fn may_be_kept(disk: &dyn Disk, file: FileName) -> bool {
+    let opened = disk.open(Folder::Damaged, &file.to_string(), Access::Read);
+    !opened.is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
 fn keep(disk: &dyn Disk, reader: &mut Reader, range: Range<u32>, copy: &str) -> Result<()> {
+    if reader.has_lost_blocks() {
+        // Their copy is zeros, and the device may yet return them.
+        let name = reader.name().to_string();
+        (disk.link(Folder::Log, Folder::Damaged, &name)).context("keep", Folder::Log, &name)?;
+    }
     let file = disk.open(Folder::Damaged, copy, Access::Write);
     let file = file.context("create", Folder::Damaged, copy)?;
     reader.copy_out(range, |bytes, offset_bytes| {

@@ -186,6 +186,11 @@ impl<'a> Reader<'a> {
         decode(self.bytes(0..HEADER_BYTES)?)
     }
 
+    /// Whether the device has failed to return some of what was read.
+    pub fn has_lost_blocks(&self) -> bool {
+        self.lost_blocks.any_in(0..u64::MAX)
+    }
+
     pub fn name(&self) -> FileName {
         self.name
     }

@@ -1,5 +1,6 @@
 //! Makes segments and disposes of them. These calls block, and run on a worker.
 
+use super::damage;
 use super::name::{self, FileName};
 use crate::disk::{Access, AlignedBuffer, Disk, File, Folder};
 use crate::error::{Context, Result};
@@ -87,7 +88,9 @@ pub fn write_zeros(file: &dyn File, range: Range<u64>) -> io::Result<()> {
 /// than any segment needs to be.
 pub fn is_reusable(disk: &dyn Disk, file: FileName, segment_bytes: u64) -> bool {
     let length_bytes = || (disk.open(Folder::Log, &file.to_string(), Access::Read))?.length_bytes();
-    !file.packed && !length_bytes().is_ok_and(|bytes| bytes > 2 * segment_bytes)
+    !file.packed
+        && !length_bytes().is_ok_and(|bytes| bytes > 2 * segment_bytes)
+        && !damage::may_be_kept(disk, file)
 }
 
 /// Turns a dead segment into the spare of the same number.

@@ -174,3 +174,20 @@ fn search_past_a_lost_block_reads_by_the_block() {
     let calls = disk.counts().calls - calls_before;
     assert!(calls < 1000, "{calls} calls");
 }
+
+#[test]
+fn file_with_a_lost_block_outlives_its_messages_unchanged() {
+    let (rig, queue) = backlog();
+    let mut rig = rig.restart();
+    let (name, _) = find(&rig.disk, &body(3)).unwrap();
+    let contents = rig.disk.contents(Folder::Log, &name);
+    lose_block_of(&rig.disk, 3, 0..MESSAGES);
+    rig.drain(queue);
+    rig.settle();
+    rig.publish(queue, 0..3 * MESSAGES);
+    rig.settle();
+
+    let disk = rig.cut_power();
+    assert!(!disk.names(Folder::Log).contains(&name));
+    assert!(disk.contents(Folder::Damaged, &name) == contents);
+}

@@ -191,6 +191,14 @@ impl Disk for RealDisk {
         fs::rename(path(from), path(to))
     }
 
+    fn link(&self, from: Folder, to: Folder, name: &str) -> io::Result<()> {
+        let path = |folder| self.directory.file_path(folder, name);
+        match fs::hard_link(path(from), path(to)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     fn remove(&self, folder: Folder, name: &str) -> io::Result<()> {
         match fs::remove_file(self.directory.file_path(folder, name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

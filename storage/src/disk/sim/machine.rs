@@ -205,6 +205,15 @@ impl Machine {
         Ok(())
     }
 
+    pub fn link(&mut self, from: Folder, to: Folder, name: &str) -> io::Result<()> {
+        let inode = self.folder(from).find(name).ok_or(Errno::NOENT)?;
+        self.change_name(format_args!("link {from:?}/{name} in {to:?}"), |machine| {
+            if machine.folder(to).find(name).is_none() {
+                machine.folder(to).link(name, inode);
+            }
+        })
+    }
+
     pub fn remove(&mut self, folder: Folder, name: &str) -> io::Result<()> {
         self.change_name(format_args!("remove {folder:?}/{name}"), |machine| {
             let removed = machine.folder(folder).unlink(name);
@@ -235,7 +244,10 @@ impl Machine {
 
     fn orphan(&mut self, inode: Option<InodeId>) {
         if let Some(inode) = inode {
-            self.inode(inode).is_linked = false;
+            let mut linked = self.folders.iter().flat_map(SimFolder::linked);
+            let is_linked = linked.any(|other| other == inode);
+            drop(linked);
+            self.inode(inode).is_linked = is_linked;
         }
     }
 

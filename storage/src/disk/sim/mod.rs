@@ -202,6 +202,10 @@ impl Disk for SimDisk {
         self.shared.enter().rename(folder, from, to)
     }
 
+    fn link(&self, from: Folder, to: Folder, name: &str) -> io::Result<()> {
+        self.shared.enter().link(from, to, name)
+    }
+
     fn remove(&self, folder: Folder, name: &str) -> io::Result<()> {
         self.shared.enter().remove(folder, name)
     }
