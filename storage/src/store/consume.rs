@@ -98,11 +98,7 @@ impl Store {
 
     /// The priorities that have ready messages, highest first.
     pub fn priorities(&self, id: QueueId) -> impl Iterator<Item = u8> {
-        let lanes = self
-            .catalog
-            .queues
-            .get(&id)
-            .map_or(&[][..], |queue| &queue.lanes);
+        let lanes = self.lanes_of(id);
         (lanes.chunk_by(|one, other| one.id.priority() == other.id.priority()))
             .filter(|pair| pair.iter().any(|lane| lane.ready_count() > 0))
             .map(|pair| pair[0].id.priority())

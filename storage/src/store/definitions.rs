@@ -5,6 +5,7 @@ use crate::catalog::visible;
 use crate::log::Extent;
 use crate::log::control::Control;
 use crate::log::writer::Writer;
+use crate::queue::lane::Lane;
 use crate::queue::{Chore, Queue};
 use crate::sequence_set::SequenceSet;
 use crate::{DefinitionId, Depth, Paging, QueueId};
@@ -101,13 +102,7 @@ impl Store {
     /// How much a queue holds.
     pub fn depth(&self, id: QueueId) -> Depth {
         let mut depth = Depth::default();
-        for lane in self
-            .catalog
-            .queues
-            .get(&id)
-            .iter()
-            .flat_map(|queue| &queue.lanes)
-        {
+        for lane in self.lanes_of(id) {
             depth.ready += lane.ready_count();
             depth.ready_body_bytes += lane.ready_body_bytes();
             depth.taken += lane.taken_count();
@@ -119,24 +114,20 @@ impl Store {
 
     /// The memory taken by a queue's cached messages.
     pub fn cached_bytes(&self, id: QueueId) -> u64 {
-        let queue = self.catalog.queues.get(&id);
-        let lanes = queue.into_iter().flat_map(|queue| &queue.lanes);
-        lanes.map(|lane| lane.cache.totals().bytes).sum()
+        (self.catalog.queues.get(&id)).map_or(0, |queue| queue.cached_bytes())
     }
 
     /// Where a queue's ready messages are. This looks at each one that is in memory.
     pub fn paging(&self, id: QueueId) -> Paging {
         let mut paging = Paging::default();
-        for lane in self
-            .catalog
-            .queues
-            .get(&id)
-            .iter()
-            .flat_map(|queue| &queue.lanes)
-        {
+        for lane in self.lanes_of(id) {
             lane.add_paging(&mut paging);
         }
         paging
+    }
+
+    pub(super) fn lanes_of(&self, id: QueueId) -> &[Lane] {
+        (self.catalog.queues.get(&id)).map_or(&[], |queue| &queue.lanes)
     }
 
     fn log_definition(&mut self, id: DefinitionId, bytes: &[u8]) {
