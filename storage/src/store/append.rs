@@ -119,7 +119,7 @@ impl Store {
             let Some(queue) = visible(&mut catalog.queues, target.queue) else {
                 continue;
             };
-            let cached = self.paging.admits(queue, payload_bytes);
+            let cached = self.paging.admits(queue, target.priority, payload_bytes);
             let lane = LaneId::new(target.priority, target.persistent && queue.durable);
             let at = queue.search_or_add(lane);
             let sibling = at.checked_sub(1).map(|before| &queue.lanes[before]);

@@ -1,7 +1,7 @@
 //! Decides what stays in memory. Paging is only cache eviction: it never changes what a queue holds.
 //!
 //! A queue earns a window by being consumed, out of one budget for the whole store. A new message is
-//! cached only if the whole queue fits in its window, so a long queue is read back in order instead.
+//! cached only if all that is ahead of it fits in that window, so a long queue is read back in order.
 
 use super::Store;
 use super::checkpoints::replay_cost;
@@ -79,12 +79,14 @@ impl Budget {
         (earned_bytes.min(self.allowed_bytes / 2)).max(self.idle_window_bytes(queue))
     }
 
-    /// Whether to cache a new message.
+    /// Whether to cache a new message. One that overtakes a backlog would otherwise hold the whole
+    /// queue up while it is read back, and a consumer that fell behind would never catch up.
     #[inline]
-    pub fn admits(&self, queue: &Queue, payload_bytes: u64) -> bool {
+    pub fn admits(&self, queue: &Queue, priority: u8, payload_bytes: u64) -> bool {
         let cost_bytes = payload_bytes + SLOT_BYTES;
         let backlog = |lane: &Lane| lane.ready_body_bytes() + lane.ready_count() * SLOT_BYTES;
-        let backlog_bytes: u64 = queue.lanes.iter().map(backlog).sum();
+        let ahead = (queue.lanes.iter()).take_while(|lane| lane.id.priority() >= priority);
+        let backlog_bytes: u64 = ahead.map(backlog).sum();
         let window_bytes = match queue.mode {
             _ if queue.awaited && backlog_bytes == 0 => u64::MAX,
             Mode::Default => self.window_bytes(queue),

@@ -10,4 +10,5 @@ mod large;
 mod leftovers;
 mod losses;
 mod model;
+mod paging;
 mod rig;
