@@ -259,13 +259,19 @@ fn queues(node: &mut Node) {
 fn connections(node: &mut Node) {
     let count = node.scaled(10_000);
     node.start([]);
+    let mut idle = Vec::new();
     node.step(&format!("open {count} connections"), || {
         let before_bytes = node.memory_bytes();
-        let _idle = Vec::from_iter((0..count).map(|_| node.client().into_socket()));
+        idle.extend((0..count).map(|_| node.client().into_socket()));
         format!(
             "{} bytes each",
             node.memory_bytes().saturating_sub(before_bytes) / count
         )
+    });
+    node.step("hold them", String::new);
+    node.step("drop them all at once", || {
+        drop(idle);
+        String::new()
     });
 }
 
