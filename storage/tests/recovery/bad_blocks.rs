@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 use warren_storage::disk::{BLOCK_BYTES, Faults, Folder, SimDisk};
-use warren_storage::{Content, Fetch, NewMessage, QueueId, Target};
+use warren_storage::{Fetch, QueueId};
 
 const MESSAGES: u64 = 200;
 /// The most that a record has in front of its body.
@@ -150,20 +150,7 @@ fn block_that_fails_for_another_cause_than_the_medium_is_waited_for() {
 fn search_past_a_lost_block_reads_by_the_block() {
     let (mut rig, queue) = Rig::new(0);
     let large = vec![b'#'; 25 * BLOCK_BYTES];
-    let target = Target {
-        queue,
-        priority: 0,
-        persistent: true,
-    };
-    let message = NewMessage {
-        content: Content::Borrowed {
-            envelope: b"",
-            body: &large,
-        },
-        enqueued_ms: 0,
-        expires_ms: None,
-    };
-    rig.store.append(&[target], message).unwrap();
+    rig.append_body(&[queue], 0, &large, 0);
     rig.settle();
     let disk = rig.close();
     let (name, at) = find(&disk, &large[..100]).unwrap();

@@ -2,27 +2,14 @@
 
 use crate::rig::{Rig, SEGMENT_BYTES};
 use std::time::Duration;
-use warren_storage::{Content, Fetch, NewMessage, QueueId, Target};
+use warren_storage::{Fetch, QueueId};
 
 const BODY: &[u8] = &[7; 10 * SEGMENT_BYTES as usize];
 
 fn rig_with(messages: usize) -> (Rig, QueueId) {
     let (mut rig, queue) = Rig::new(0);
-    let target = Target {
-        queue,
-        priority: 0,
-        persistent: true,
-    };
     for _ in 0..messages {
-        let message = NewMessage {
-            content: Content::Borrowed {
-                envelope: b"",
-                body: BODY,
-            },
-            enqueued_ms: 0,
-            expires_ms: None,
-        };
-        rig.store.append(&[target], message).unwrap();
+        rig.append_body(&[queue], 0, BODY, 0);
         rig.settle();
     }
     (rig, queue)

@@ -112,17 +112,21 @@ impl Rig {
 
     /// Appends a persistent message, without a commit. Its number is also its enqueue time.
     pub fn append(&mut self, queues: &[QueueId], number: u64) {
+        self.append_body(queues, 0, &body(number), number);
+    }
+
+    pub fn append_body(&mut self, queues: &[QueueId], priority: u8, body: &[u8], enqueued_ms: u64) {
         let target = |&queue| Target {
             queue,
-            priority: 0,
+            priority,
             persistent: true,
         };
         let message = NewMessage {
             content: Content::Borrowed {
                 envelope: b"",
-                body: &body(number),
+                body,
             },
-            enqueued_ms: number,
+            enqueued_ms,
             expires_ms: None,
         };
         self.store
