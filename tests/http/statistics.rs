@@ -70,10 +70,7 @@ fn rates_have_history() -> Outcome {
         let change = |field| newest[field].as_f64().unwrap() - earlier[field].as_f64().unwrap();
         assert_eq!(newest["sample"], 50, "{path}");
         assert_eq!(change("timestamp"), 5000.0);
-        // A broker that was held up for a whole round averages over two or more.
-        let rounds = change("sample") / 5.0 / details["rate"].as_f64().unwrap();
-        let is_whole = rounds >= 1.0 && (rounds - rounds.round()).abs() < 0.05;
-        assert!(is_whole || details["rate"] == change("sample"), "{details}");
+        assert_eq!(details["rate"], change("sample") / 5.0);
     }
     let storage = http.get(&format!("/storage?{history}"));
     let syncs = &storage["sync_latency"];
